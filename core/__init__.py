@@ -1,0 +1,16 @@
+"""What every stage shares: records, settings, the log, the detector, the embedder and metrics."""
+
+import os
+
+# Libraries read these once, as they load, so they are set before any of them is imported.
+for _name, _value in {
+    "ORT_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_VERBOSITY": "error",
+    "TRANSFORMERS_VERBOSITY": "error",
+    "OMP_WAIT_POLICY": "PASSIVE",  # spinning threads starve the other stages
+    "OPENBLAS_NUM_THREADS": "1",  # numpy only multiplies small matrices here
+    "OPENCV_IO_MAX_IMAGE_PIXELS": "64000000",
+    "OPENCV_LOG_LEVEL": "OFF",
+}.items():
+    os.environ.setdefault(_name, _value)

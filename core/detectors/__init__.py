@@ -1,0 +1,35 @@
+"""People in a frame."""
+
+import pkgutil
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from ..errors import PasserbyError, first_line
+from ..settings import Settings
+
+
+class Detector(Protocol):
+    def __call__(self, frame: np.ndarray, /) -> np.ndarray:
+        """Rows of left, top, right, bottom, score (0 to 1) for a BGR frame. Called from several threads at once."""
+        ...
+
+
+def load_detector(settings: Settings) -> Detector:
+    name = settings.detector
+    if name == "detr":
+        from .detr import Detr
+
+        return Detr(settings.detector_size, settings.models)
+    if name == "yolox-nano" or name.lower().endswith(".onnx"):
+        from .yolox import Yolox, nano_weights
+
+        return Yolox(nano_weights(settings.models) if name == "yolox-nano" else Path(name), settings.detector_size)
+    if ":" not in name:
+        raise PasserbyError(f"Unknown detector {name!r}. Use yolox-nano, detr, a YOLOX .onnx file or module:factory.")
+    try:
+        factory = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise PasserbyError(f"Cannot load the detector {name}: {first_line(error)}. Put it on PYTHONPATH.") from None
+    return factory()

@@ -1,0 +1,73 @@
+"""Pictures to and from bytes. In memory a picture is a uint8 array of height x width x BGR."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from .errors import PasserbyError, first_line
+
+MAX_IMAGE_BYTES = 32_000_000
+MAX_CROP_SIDE = 256
+JPEG_QUALITY = 90
+IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".pgm", ".ppm", ".tif", ".tiff"}
+
+cv2.setNumThreads(1)  # stages spend their thread budget on whole pictures
+
+
+class BadImage(PasserbyError):
+    """Bytes or a file that hold no usable picture."""
+
+
+def read_image_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_IMAGE_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise BadImage(f"Cannot read {path}: {first_line(error)}. Check the path.") from None
+
+
+def read_image(path: Path) -> np.ndarray:
+    return decode_image(read_image_bytes(path), str(path))
+
+
+def decode_image(data: bytes, name: str) -> np.ndarray:
+    if len(data) > MAX_IMAGE_BYTES:
+        raise BadImage(f"{name} is over {MAX_IMAGE_BYTES // 10**6} MB. Crop it to the person.")
+    try:
+        image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR) if data else None
+    except cv2.error:
+        raise BadImage(f"{name} is damaged or over 64 megapixels. Crop it to the person and save it again.") from None
+    if image is None:
+        cause = "is not a picture, or is cut short" if data else "is empty"
+        raise BadImage(f"{name} {cause}. Give a whole JPEG, PNG or WebP file.")
+    return image
+
+
+def resize(image: np.ndarray, width: int, height: int) -> np.ndarray:
+    shrinks = width < image.shape[1] and height < image.shape[0]
+    return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+
+
+def shrink_for_storage(crop: np.ndarray) -> np.ndarray:
+    """A copy whose longer side is at most MAX_CROP_SIDE."""
+    scale = min(1.0, MAX_CROP_SIDE / max(crop.shape[:2]))
+    return resize(crop, max(1, round(crop.shape[1] * scale)), max(1, round(crop.shape[0] * scale)))
+
+
+def encode_jpeg(image: np.ndarray) -> bytes:
+    return cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
+
+
+def load_crop(path: Path) -> bytes:
+    """A picture file as a crop to store. A small JPEG is kept as it is, to spare it a second compression."""
+    data = read_image_bytes(path)
+    image = decode_image(data, str(path))
+    fits = data.startswith(b"\xff\xd8") and len(data) < 30_000 and max(image.shape[:2]) <= MAX_CROP_SIDE
+    return data if fits else encode_jpeg(shrink_for_storage(image))
+
+
+def cut_out(image: np.ndarray, box: np.ndarray) -> np.ndarray:
+    """The part of `box` (left, top, right, bottom) that lies inside the picture."""
+    left, top, right, bottom = np.maximum(0, box[:4].round().astype(int))
+    return image[top:bottom, left:right]

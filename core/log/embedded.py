@@ -1,0 +1,69 @@
+"""The log in one SQLite file, for one machine."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..database import Database
+from .interface import Entry, Log, Message, Position, Topic
+
+SCHEMA = """
+CREATE TABLE messages (
+    offset INTEGER PRIMARY KEY AUTOINCREMENT,
+    topic TEXT NOT NULL, key TEXT NOT NULL, camera TEXT, published REAL NOT NULL, value BLOB,
+    UNIQUE (topic, key));
+CREATE INDEX in_order ON messages (topic, offset);
+CREATE INDEX by_camera ON messages (topic, camera);
+CREATE INDEX by_age ON messages (topic, published);
+INSERT INTO state VALUES ('identity', lower(hex(randomblob(8))))
+"""
+
+
+class EmbeddedLog(Log):
+    def __init__(self, path: Path, retention_seconds: float) -> None:
+        self._database = Database(path, SCHEMA)
+        self._partition: str = self._database.get("identity")
+        self._retention_seconds = retention_seconds
+
+    def _publish(self, topic: Topic, messages: Sequence[Message]) -> None:
+        with self._database.transaction():
+            for message in messages:
+                held = self._database.rows(
+                    "SELECT value FROM messages WHERE topic = ? AND key = ?", [topic, message.key]
+                )
+                if held != [(message.value,)]:
+                    camera = None if message.value is None else message.camera  # lets counts use the index alone
+                    self._database.rows(
+                        "INSERT OR REPLACE INTO messages (topic, key, camera, published, value) VALUES (?, ?, ?, ?, ?)",
+                        [topic, message.key, camera, time.time(), message.value],
+                    )
+
+    def read(self, topic: Topic, position: Position, limit: int = 256) -> tuple[list[Entry], Position]:
+        rows = self._database.rows(
+            "SELECT offset, key, value, camera, published FROM messages"
+            " WHERE topic = ? AND offset >= ? ORDER BY offset LIMIT ?",
+            [topic, position.get(self._partition, 0), limit],
+        )
+        entries = [Entry(Message(key, value, camera or ""), published) for _, key, value, camera, published in rows]
+        return entries, position | ({self._partition: rows[-1][0] + 1} if rows else {})
+
+    def lag(self, topic: Topic, position: Position) -> int:
+        return self._database.value(
+            "SELECT count(*) FROM messages WHERE topic = ? AND offset >= ?", [topic, position.get(self._partition, 0)]
+        )
+
+    def count_by_camera(self, topic: Topic) -> dict[str, int]:
+        return dict(
+            self._database.rows(
+                "SELECT camera, count(*) FROM messages WHERE topic = ? AND camera IS NOT NULL GROUP BY camera", [topic]
+            )
+        )
+
+    def expire(self) -> None:
+        oldest = time.time() - self._retention_seconds
+        for topic in Topic:
+            if topic.expires:
+                self._database.rows("DELETE FROM messages WHERE topic = ? AND published < ?", [topic, oldest])
+
+    def close(self) -> None:
+        self._database.close()

@@ -1,0 +1,104 @@
+"""The contract that both logs keep."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Self
+
+from ..errors import PasserbyError
+from ..records import Record, decode, encode
+
+MAX_MESSAGE_BYTES = 960_000  # inside the default limit of every Kafka broker
+
+# The next offset to read in each partition. The names include the log's identity, so a position
+# from one log reads another from its start.
+Position = dict[str, int]
+
+
+class Topic(StrEnum):
+    CLUSTERS = "clusters"
+    SOURCES = "sources"
+    MODELS = "models"
+    CHOICE = "choice"
+    TOKENS = "tokens"
+    SEARCHES = "searches"
+
+    @property
+    def expires(self) -> bool:
+        return self in (Topic.CLUSTERS, Topic.SOURCES)
+
+
+@dataclass(frozen=True)
+class Message:
+    key: str
+    value: bytes | None  # None deletes the key
+    camera: str = ""
+
+
+@dataclass(frozen=True)
+class Entry:
+    message: Message
+    published: float  # UTC seconds
+
+
+class Log(ABC):
+    """Keyed topics in which the latest value of a key counts.
+
+    A reader may meet a key more than once, so it must be idempotent. It keeps its own position,
+    and stores it in the same transaction as what it made of the messages.
+    """
+
+    def publish(self, topic: Topic, messages: Sequence[Message]) -> None:
+        """Return once every message is durable, or raise."""
+        for message in messages:
+            if len(message.value or b"") > MAX_MESSAGE_BYTES:
+                raise PasserbyError(f"Message {message.key} is over {MAX_MESSAGE_BYTES:,} bytes. Use fewer crops.")
+        if messages:
+            self._publish(topic, messages)
+
+    @abstractmethod
+    def _publish(self, topic: Topic, messages: Sequence[Message]) -> None: ...
+
+    @abstractmethod
+    def read(self, topic: Topic, position: Position, limit: int = 256) -> tuple[list[Entry], Position]:
+        """Up to `limit` entries after `position`, and the position after them. No entries means caught up."""
+
+    @abstractmethod
+    def lag(self, topic: Topic, position: Position) -> int:
+        """How many offsets lie after `position`."""
+
+    @abstractmethod
+    def count_by_camera(self, topic: Topic) -> dict[str, int]:
+        """Distinct keys that have a value."""
+
+    @abstractmethod
+    def expire(self) -> None:
+        """Drop what is past its retention."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def put(self, topic: Topic, key: str, record: object | None) -> None:
+        self.publish(topic, [Message(key, None if record is None else encode(record))])
+
+    def scan(self, topic: Topic) -> Iterator[Entry]:
+        entries, position = self.read(topic, {})
+        while entries:
+            yield from entries
+            entries, position = self.read(topic, position)
+
+    def table(self, topic: Topic, kind: type[Record]) -> dict[str, Record]:
+        """The latest record of each key, oldest first."""
+        records: dict[str, Record] = {}
+        for entry in self.scan(topic):
+            records.pop(entry.message.key, None)
+            if entry.message.value is not None:
+                records[entry.message.key] = decode(entry.message.value, kind)
+        return records
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

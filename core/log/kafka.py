@@ -1,0 +1,167 @@
+"""The log on Kafka. Readers assign themselves every partition, as each needs the whole topic."""
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.errors import KafkaError, KafkaTimeoutError, TopicAlreadyExistsError
+
+from ..errors import PasserbyError, first_line
+from .interface import Entry, Log, Message, Position, Topic
+
+CLUSTER_PARTITIONS = 6
+CONNECT_SECONDS = 5
+ANSWER_SECONDS = 30
+
+logging.getLogger("kafka").setLevel(logging.CRITICAL)  # it logs each retry; we report the outcome
+
+
+class BrokerAway(PasserbyError):
+    """Kafka did not do what was asked. Trying again later may work."""
+
+
+class KafkaLog(Log):
+    def __init__(self, servers: str, prefix: str, retention_seconds: float) -> None:
+        self._servers, self._prefix = servers, prefix
+        self._client: dict[str, Any] = {
+            "bootstrap_servers": servers.split(","),
+            "client_id": "passerby",
+            "bootstrap_timeout_ms": CONNECT_SECONDS * 1000,
+            "reconnect_backoff_max_ms": 2000,
+        }
+        self._producer: KafkaProducer | None = None
+        self._consumers: dict[Topic, KafkaConsumer] = {}
+        self._producing = threading.Lock()
+        self._consuming = {topic: threading.Lock() for topic in Topic}  # a consumer serves one thread at a time
+        with self._explained():
+            self._identity = self._prepare_topics(retention_seconds)
+
+    def _prepare_topics(self, retention_seconds: float) -> str:
+        admin = KafkaAdminClient(**self._client)
+        try:
+            cluster, existing = admin.describe_cluster(), set(admin.list_topics())
+            missing = [topic for topic in Topic if self._name(topic) not in existing]
+            for topic in missing:
+                expiry = {"cleanup.policy": "compact,delete", "retention.ms": str(round(retention_seconds * 1000))}
+                options = {
+                    "num_partitions": CLUSTER_PARTITIONS if topic is Topic.CLUSTERS else 1,
+                    "replication_factor": min(3, len(cluster["brokers"])),
+                    "configs": {"segment.ms": "86400000"}
+                    | (expiry if topic.expires else {"cleanup.policy": "compact"}),
+                }
+                with suppress(TopicAlreadyExistsError):  # another stage started at the same moment
+                    admin.create_topics({self._name(topic): options})
+            admin.wait_for_topics([self._name(topic) for topic in Topic])
+            return f"{cluster['cluster_id']}/{self._prefix}"
+        finally:
+            admin.close()
+
+    def _publish(self, topic: Topic, messages: Sequence[Message]) -> None:
+        with self._explained():
+            with self._producing:
+                producer = self._producer = self._producer or KafkaProducer(
+                    **self._client,
+                    max_block_ms=ANSWER_SECONDS * 1000,
+                    request_timeout_ms=ANSWER_SECONDS * 500,
+                    delivery_timeout_ms=ANSWER_SECONDS * 1000,
+                    batch_size=256_000,
+                )
+            deliveries = [
+                producer.send(self._name(topic), each.value, each.key.encode(), [("camera", each.camera.encode())])
+                for each in messages
+            ]
+            # The producer has no back-pressure and reports a failure nowhere else.
+            for delivery in deliveries:
+                delivery.get(timeout=ANSWER_SECONDS + 5)
+
+    def read(self, topic: Topic, position: Position, limit: int = 256) -> tuple[list[Entry], Position]:
+        with self._consumer(topic) as consumer:
+            unread = self._unread(consumer, position)
+            for partition, offsets in unread.items():
+                if consumer.position(partition, ANSWER_SECONDS * 1000) != offsets.start:
+                    consumer.seek(partition, offsets.start)
+            records: list[Any] = []
+            reached = {partition: offsets.start for partition, offsets in unread.items()}
+            deadline = time.monotonic() + ANSWER_SECONDS
+            while not records and any(reached[partition] < offsets.stop for partition, offsets in unread.items()):
+                if time.monotonic() > deadline:
+                    raise KafkaTimeoutError("no messages came")
+                records = [record for batch in consumer.poll(500, limit).values() for record in batch]
+                reached = {partition: consumer.position(partition) or 0 for partition in unread}
+        entries = [_entry(record) for record in sorted(records, key=lambda record: (record.partition, record.offset))]
+        return entries, position | {self._label(partition): offset for partition, offset in reached.items()}
+
+    def lag(self, topic: Topic, position: Position) -> int:
+        with self._consumer(topic) as consumer:
+            return sum(map(len, self._unread(consumer, position).values()))
+
+    def count_by_camera(self, topic: Topic) -> dict[str, int]:
+        messages = (entry.message for entry in self.scan(topic))
+        cameras = {message.key: None if message.value is None else message.camera for message in messages}
+        return dict(Counter(camera for camera in cameras.values() if camera is not None))
+
+    def expire(self) -> None:
+        """The broker does this, by each topic's retention."""
+
+    def close(self) -> None:
+        if self._producer:
+            self._producer.close(timeout=CONNECT_SECONDS)
+        for consumer in self._consumers.values():
+            consumer.close()
+
+    def _unread(self, consumer: KafkaConsumer, position: Position) -> dict[TopicPartition, range]:
+        partitions = list(consumer.assignment())
+        first = consumer.beginning_offsets(partitions, ANSWER_SECONDS * 1000)
+        last = consumer.end_offsets(partitions, ANSWER_SECONDS * 1000)
+        unread = {}
+        for partition in partitions:
+            offset = position.get(self._label(partition), 0)
+            # An offset outside the partition means expiry, or a topic that was made anew.
+            kept = first[partition] <= offset <= last[partition]
+            unread[partition] = range(offset if kept else first[partition], last[partition])
+        return unread
+
+    @contextmanager
+    def _consumer(self, topic: Topic) -> Iterator[KafkaConsumer]:
+        with self._consuming[topic], self._explained():
+            if topic not in self._consumers:
+                self._consumers[topic] = KafkaConsumer(
+                    **self._client,
+                    enable_auto_commit=False,
+                    auto_offset_reset="earliest",
+                    fetch_max_wait_ms=10,  # a waiting fetch holds up the offset requests behind it
+                )
+            consumer, name = self._consumers[topic], self._name(topic)
+            partitions = {TopicPartition(name, number) for number in consumer.partitions_for_topic(name)}
+            if not partitions:
+                raise KafkaError(f"topic {name} is missing")
+            if partitions != consumer.assignment():
+                consumer.assign(list(partitions))
+            yield consumer
+
+    def _name(self, topic: Topic) -> str:
+        return f"{self._prefix}.{topic}"
+
+    def _label(self, partition: TopicPartition) -> str:
+        return f"{self._identity}/{partition.partition}"
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except KafkaError as error:
+            raise BrokerAway(
+                f"Kafka at {self._servers} is unreachable or refused ({first_line(error)}). "
+                "Check the address and that the broker runs, or leave out --kafka to use the embedded log."
+            ) from error
+
+
+def _entry(record: Any) -> Entry:
+    key, camera = record.key or b"", dict(record.headers).get("camera") or b""
+    message = Message(key.decode(errors="replace"), record.value, camera.decode(errors="replace"))
+    return Entry(message, record.timestamp / 1000)

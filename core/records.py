@@ -1,0 +1,129 @@
+"""What stages say to each other, and its bytes. docs/formats.md describes the encoding."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import msgspec
+
+from .errors import PasserbyError
+
+FORMAT = 1
+MAX_CAMERA_CHARACTERS = 200
+LAST_SECOND = 253_402_214_400  # the end of year 9999, past which no date can be shown
+
+Record = TypeVar("Record")
+
+
+class UnreadableRecord(PasserbyError):
+    """A message that is not the record it should be."""
+
+
+def digest(*parts: object) -> str:
+    """A short, stable id that follows from its parts."""
+    return hashlib.sha256(msgspec.msgpack.encode(parts)).hexdigest()[:24]
+
+
+def spread(items: Sequence[Record], most: int) -> list[Record]:
+    """At most `most` items, evenly spaced, from the first to the last."""
+    count = min(len(items), most)
+    return [items[round(place * (len(items) - 1) / max(count - 1, 1))] for place in range(count)]
+
+
+@dataclass(frozen=True)
+class Crop:
+    time: float  # UTC seconds
+    jpeg: bytes = field(repr=False)
+    box: tuple[float, float, float, float] | None = None  # left, top, right, bottom, in the frame's pixels
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """One track, or one piece of a long track, on one camera."""
+
+    id: str
+    camera: str
+    track: str  # shared by the pieces of one track
+    start: float
+    end: float
+    crops: tuple[Crop, ...]
+    beside: tuple[str, ...] | None = None  # tracks seen in the same frame, apart; None where that is not known
+
+    def __post_init__(self) -> None:
+        if not (self.id and self.crops and 0 < len(self.camera) <= MAX_CAMERA_CHARACTERS):
+            raise ValueError(f"a cluster needs an id, a crop and a camera of 1 to {MAX_CAMERA_CHARACTERS} characters")
+        if not (0 <= self.start <= self.end < LAST_SECOND and all(math.isfinite(crop.time) for crop in self.crops)):
+            raise ValueError("a cluster's times must be UTC seconds since 1970, with start <= end")
+
+
+@dataclass(frozen=True)
+class FinishedSource:
+    """A file that was ingested to its end."""
+
+    camera: str
+    clusters: int
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    name: str
+    sha256: str
+
+
+@dataclass(frozen=True)
+class ModelVersion:
+    name: str
+    created: float
+    backbone: ModelFile
+    head: ModelFile
+    lineage: int  # how many resets came before its training began
+    clusters: int  # in the pool that it learnt from
+    scores: dict[str, float]
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """What the operator asked for with `passerby models`."""
+
+    pinned: str | None = None
+    resets: int = 0
+
+
+@dataclass(frozen=True)
+class Token:
+    name: str
+    sha256: str
+    created: float
+
+
+@dataclass(frozen=True)
+class Search:
+    who: str
+    time: float
+    model: str
+    clusters: tuple[str, ...]  # what it returned; the query picture is not kept
+
+
+@dataclass(frozen=True)
+class _Envelope:
+    format: int
+    record: msgspec.Raw
+
+
+def encode(record: object) -> bytes:
+    return msgspec.msgpack.encode({"format": FORMAT, "record": record})
+
+
+def decode(data: bytes, kind: type[Record]) -> Record:
+    try:
+        envelope = msgspec.msgpack.decode(data, type=_Envelope)
+        if envelope.format > FORMAT:
+            # Not an UnreadableRecord: skipping it would lose good data.
+            raise PasserbyError(
+                f"A record has format {envelope.format}; this release reads {FORMAT}. Upgrade passerby."
+            )
+        return msgspec.msgpack.decode(envelope.record, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise UnreadableRecord(f"A message is not a {kind.__name__} record: {error}. See docs/formats.md.") from None

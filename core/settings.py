@@ -1,0 +1,173 @@
+"""Every setting, validated once. Flags outrank PASSERBY_* variables, which outrank the config file."""
+
+import difflib
+import os
+import tomllib
+from pathlib import Path
+from typing import Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, ValidationError, model_validator
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
+
+from .errors import PasserbyError, first_line
+
+PREFIX = "PASSERBY_"
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "paper": {
+        "backbone": "resnet101.a1h_in1k",
+        "pooling": "global",
+        "crop_height": 224,
+        "crop_width": 224,
+        "dimension": 128,
+        "dropout": 0.5,
+        "labelled_per_batch": 2880,
+        "clusters_per_batch": 96,
+        "crops_per_draw": 10,
+        "frozen_stages": 0,
+        "camera_aware": False,
+        "link_tracks": False,
+        "remember_centroids": False,
+        "leave_one_out": False,
+        "split_switches": False,
+        "teacher_momentum": 0.0,
+        "whiten": False,
+    },
+}
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Settings(BaseSettings):
+    """docs/settings.md says what each field does."""
+
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX, env_ignore_empty=True, extra="forbid", frozen=True, allow_inf_nan=False
+    )
+
+    # Site
+    data: Path = Path("passerby-data")
+    kafka: str | None = Field(None, pattern=r"^[^,\s/]+:\d{1,5}(,[^,\s/]+:\d{1,5})*$")
+    topic_prefix: str = Field("passerby", pattern=r"^[A-Za-z0-9_-]{1,100}$")
+    models: Path | None = None
+    model_store: str | None = None
+    retention_days: float = Field(30, gt=0, le=36500)
+    threads: int = Field(default_factory=usable_cores, ge=1, le=1024)
+    timezone: ZoneInfo = ZoneInfo("UTC")
+    date_order: Literal["day-first", "month-first"] | None = None
+    host: str = "127.0.0.1"
+    port: int = Field(8420, ge=1, le=65535)
+    metrics_port: int | None = Field(None, ge=1, le=65535)
+
+    # Ingest
+    detector: str = "yolox-nano"
+    detector_size: int = Field(640, ge=160, le=2560)
+    detections_per_second: float = Field(5, gt=0, le=240)
+    min_track_seconds: float = Field(1, ge=0)
+    piece_seconds: float = Field(15, ge=2, le=120)
+    crops_per_cluster: int = Field(6, ge=1, le=32)
+    min_person_pixels: int = Field(32, ge=8)
+
+    # Model
+    preset: Literal["default", "paper"] = "default"
+    backbone: str = "mobilenetv3_large_100.ra_in1k"
+    pooling: Literal["stripes", "global"] = "stripes"
+    crop_height: int = Field(128, ge=32, le=512)
+    crop_width: int = Field(64, ge=32, le=512)
+    dimension: int = Field(256, ge=8, le=2048)
+
+    # Training
+    labelled: Path | None = None
+    probe: Path | None = None
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    seed: int = Field(0, ge=0)
+    pool_clusters: int = Field(10_000, ge=8, le=100_000)
+    cluster_gap_seconds: float = Field(120, ge=0)
+    crop_gap_seconds: float = Field(1, ge=0)
+    clusters_per_batch: int = Field(16, ge=0, le=1024)
+    crops_per_draw: int = Field(4, ge=1, le=32)
+    labelled_per_batch: int = Field(32, ge=1)
+    scale: float = Field(10, gt=0)
+    learning_rate: float = Field(1.5e-3, gt=0)
+    warmup_steps: int = Field(30, ge=0)
+    dropout: float = Field(0.1, ge=0, lt=1)
+    passes: float = Field(100, ge=0)
+    backbone_min_clusters: int = Field(200, ge=0)
+    frozen_stages: int = Field(1, ge=0)
+    teacher_momentum: float = Field(0.99, ge=0, lt=1)
+    camera_aware: bool = True
+    link_tracks: bool = True
+    remember_centroids: bool = True
+    leave_one_out: bool = True
+    split_switches: bool = True
+    whiten: bool = True
+    kept_versions: int = Field(5, ge=2)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_preset(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return PRESETS.get(str(values.get("preset")), {}) | values
+
+    @model_validator(mode="after")
+    def _check_places(self) -> Self:
+        if self.models and not self.models.is_dir():
+            raise ValueError(f"models: {self.models} is not a folder. Name the folder that holds your weights")
+        if self.data.exists() and not self.data.is_dir():
+            raise ValueError(f"data: {self.data} is a file. Name a folder")
+        if self.min_track_seconds >= self.piece_seconds:
+            raise ValueError("min_track_seconds must be below piece_seconds")
+        return self
+
+    @property
+    def retention_seconds(self) -> float:
+        return self.retention_days * 86400
+
+    @property
+    def backbone_is_frozen(self) -> bool:
+        return self.backbone.lower().endswith(".onnx")
+
+    @property
+    def architecture(self) -> str:
+        """The settings that learnt weights are tied to."""
+        return f"{self.backbone}, {self.pooling}, {self.crop_height}x{self.crop_width}, {self.dimension} dimensions"
+
+
+def load_settings(config: Path | None, flags: dict[str, Any]) -> Settings:
+    """Merge the three sources, and put any fault in a user's words."""
+    variables = {name.upper().removeprefix(PREFIX).lower() for name in os.environ if name.upper().startswith(PREFIX)}
+    _refuse_unknown(variables - {"config"}, f"among the {PREFIX}* variables")
+    _refuse_unknown(set(flags), "on the command line")
+    config = config or (Path(name) if (name := os.environ.get(PREFIX + "CONFIG")) else None)
+    try:
+        return Settings(**(_read_config(config) if config else {}) | EnvSettingsSource(Settings)() | flags)
+    except ValidationError as error:
+        raise PasserbyError("\n".join(_explain(fault) for fault in error.errors())) from None
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise PasserbyError(
+            f"Cannot read the config file {path}: {first_line(error)}. Name a TOML file of `name = value` lines."
+        ) from None
+    _refuse_unknown(set(values), f"in {path}")
+    return values
+
+
+def _refuse_unknown(names: set[str], where: str) -> None:
+    for name in sorted(names - set(Settings.model_fields)):
+        close = difflib.get_close_matches(name.lower(), Settings.model_fields, n=1)
+        fix = f"Did you mean {close[0]!r}?" if close else "Remove it; docs/settings.md lists the settings."
+        raise PasserbyError(f"Unknown setting {name!r} {where}. {fix}")
+
+
+def _explain(fault: Any) -> str:
+    if not fault["loc"]:
+        return f"Bad setting {fault['msg'].removeprefix('Value error, ')}."
+    name = fault["loc"][0]
+    wanted = "Write it as HOST:PORT" if name == "kafka" else fault["msg"]
+    return f"Bad setting {name} = {fault['input']!r}. {wanted}."
