@@ -1,0 +1,1 @@
+"""Video, or another tracker's crops, into clusters in the log."""

@@ -1,0 +1,150 @@
+"""The decoder: the only module that knows PyAV."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Self
+
+import av
+import av.error
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from ..core.errors import PasserbyError
+from .sources import Source
+from .timeline import Timeline
+
+TIMEOUT_SECONDS = 8.0
+MAX_FRAME_PIXELS = 8192 * 4320
+MAX_MISSING_SECONDS = 0.5
+NOT_VIDEO = ("tty", "image2", "_pipe")  # FFmpeg shows text files and still pictures as video
+
+_per_thread = threading.local()
+
+
+class BadVideo(PasserbyError):
+    """A source that cannot be read, or not to its end."""
+
+
+@dataclass(frozen=True)
+class Frame:
+    seconds: float  # since the first frame
+    _picture: av.VideoFrame
+
+    def pixels(self) -> np.ndarray:
+        """BGR, the right way up. Converting is costly, so it waits until a frame is looked at."""
+        if not hasattr(_per_thread, "converter"):
+            _per_thread.converter = VideoReformatter()
+        pixels = _per_thread.converter.reformat(self._picture, format="bgr24", threads=1).to_ndarray()
+        quarter_turns = round(self._picture.rotation / 90) % 4
+        return np.ascontiguousarray(np.rot90(pixels, quarter_turns)) if quarter_turns else pixels
+
+
+class Video:
+    def __init__(self, source: Source, threads: int) -> None:
+        self.source = source
+        self.damage: str | None = None  # set by `frames`, once it has given all that can be read
+        self._container = _open(source)
+        if not self._container.streams.video or self._container.format.name.endswith(NOT_VIDEO):
+            self._container.close()
+            raise BadVideo(f"{source.label} holds no video. Give a video file, such as MP4, MKV or AVI.")
+        self._stream = self._container.streams.video[0]
+        if not self._stream.codec_context:
+            self._container.close()
+            raise BadVideo(f"{source.label} has a codec that FFmpeg cannot decode. Export it as H.264.")
+        self._stream.codec_context.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
+        self._stream.thread_type, self._stream.thread_count = "AUTO", min(threads, 8)
+        self._frame_seconds = float(1 / (self._stream.guessed_rate or 25))
+
+    @property
+    def duration(self) -> float | None:
+        """As the header declares it; None for a live source."""
+        if self._container.format.name == "avi" and self._stream.frames and self._stream.time_base:
+            return float(self._stream.frames * self._stream.time_base)  # FFmpeg scales an AVI's duration to its size
+        return self._container.duration / av.time_base if self._container.duration else None
+
+    @property
+    def is_live(self) -> bool:
+        return not self.source.is_file and self.duration is None
+
+    def recorded_at(self) -> tuple[float, str] | None:
+        """When the first frame was taken, in UTC seconds, and how that is known."""
+        with suppress(KeyError, ValueError):
+            created = datetime.fromisoformat(self._container.metadata["creation_time"])
+            if created.year > 1990:  # a recorder whose clock was never set writes 1904 or 1970
+                return created.replace(tzinfo=created.tzinfo or UTC).timestamp(), "its metadata"
+        if self.source.is_file:
+            return Path(self.source.location).stat().st_mtime, "its modification time"
+        return None
+
+    def frames(self) -> Iterator[Frame]:
+        timeline, count, bad, reached = Timeline(self._frame_seconds), 0, 0, 0.0
+        for packet in self._packets():
+            if packet.pts is not None or packet.dts is not None:
+                end = max(packet.pts or 0, packet.dts or 0) + (packet.duration or 0)
+                reached = max(reached, float(end * (packet.time_base or 0)))
+            if packet.stream.index != self._stream.index:
+                continue  # sound may outlast the picture, so it counts towards the declared duration
+            bad += packet.is_corrupt
+            try:
+                pictures = self._stream.decode(packet)
+            except av.FFmpegError:
+                bad += 1
+                continue
+            for picture in pictures:
+                count, bad = count + 1, bad + picture.is_corrupt
+                yield Frame(timeline.advance(picture.time), picture)
+        if not count:
+            self.damage = "has no frame that can be decoded"
+        elif self.duration and reached < self.duration - max(MAX_MISSING_SECONDS, 2 * self._frame_seconds):
+            self.damage = f"is cut short: it ends after {reached:.1f} s of {self.duration:.1f} s"
+        elif bad:
+            self.damage = "is damaged or cut short: some frames could not be decoded"
+
+    def require_whole(self, kept: str) -> None:
+        if self.damage:
+            raise BadVideo(f"{self.source.label} {self.damage}. {kept}; copy or export the file again.")
+
+    def _packets(self) -> Iterator[av.Packet]:
+        try:
+            yield from self._container.demux()
+        except av.FFmpegError as error:
+            self.damage = f"broke off ({error.strerror})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._container.close()
+
+
+def _open(source: Source) -> "av.container.InputContainer":
+    path = Path(source.location)
+    if source.is_file and not path.is_file():
+        raise BadVideo(f"{source.label} does not exist, or is not a file. Check the path.")
+    if source.is_file and not path.stat().st_size:
+        raise BadVideo(f"{source.label} is empty. Copy or export the file again.")
+    try:
+        if source.is_file:
+            # The prefix keeps FFmpeg from taking a name with a colon for a protocol.
+            return av.open(f"file:{path.absolute()}", metadata_errors="replace")
+        return av.open(
+            source.location,
+            format=None if "://" in source.location else "v4l2",
+            options={"rtsp_transport": "tcp"},
+            timeout=TIMEOUT_SECONDS,
+            metadata_errors="replace",
+        )
+    # PyAV's errors quote the URL with its password, so only `strerror` is passed on, and no cause is chained.
+    except (av.error.HTTPUnauthorizedError, av.error.HTTPForbiddenError):
+        problem = "refused the user name or password. Correct them in the URL."
+    except av.error.ExitError:
+        problem = f"did not answer within {TIMEOUT_SECONDS:.0f} s. Check the address and the camera."
+    except av.FFmpegError as error:
+        problem = f"cannot be opened: {error.strerror}. Check the address or path, and its permissions."
+        if isinstance(error, av.error.InvalidDataError | av.error.EOFError):
+            problem = "is not a video, or is cut short before its index. Copy or export it again."
+    raise BadVideo(f"{source.label} {problem}")

@@ -1,0 +1,48 @@
+"""A constant-velocity Kalman filter for one box, stepped in seconds.
+
+The state is centre x, centre y, width, height, then their rates. Noise is in units of the
+person's height, so one tuning serves near and far people, and any resolution.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+from filterpy.kalman import predict, update
+
+from .boxes import from_centre_form, to_centre_form
+
+MEASUREMENT_NOISE = np.array([0.03, 0.03, 0.06, 0.05])  # heights, at full confidence
+DRIFT = np.array([0.08, 0.05, 0.05, 0.05])  # heights per root second
+ACCELERATION = np.array([0.35, 0.15, 0.02, 0.05])  # heights per second, per root second
+FIRST_SPEED = np.array([0.9, 0.4, 0.05, 0.1])  # heights per second: a brisk walk
+OBSERVED = np.eye(4, 8)
+
+
+@lru_cache(maxsize=256)
+def step_matrices(seconds: float) -> tuple[np.ndarray, np.ndarray]:
+    """The transition, and the process noise for a person one pixel tall."""
+    integrated = [[seconds**3 / 3, seconds**2 / 2], [seconds**2 / 2, seconds]]
+    noise = np.kron(integrated, np.diag(ACCELERATION**2)) + np.kron([[seconds, 0], [0, 0]], np.diag(DRIFT**2))
+    return np.eye(8) + seconds * np.eye(8, k=4), noise
+
+
+class BoxFilter:
+    def __init__(self, box: np.ndarray) -> None:
+        self.state = np.concatenate([to_centre_form(box), np.zeros(4)])
+        self.covariance = np.diag((np.concatenate([MEASUREMENT_NOISE, FIRST_SPEED]) * self.height) ** 2)
+
+    @property
+    def height(self) -> float:
+        return max(self.state[3], 1.0)
+
+    @property
+    def box(self) -> np.ndarray:
+        return from_centre_form(self.state)
+
+    def predict(self, seconds: float) -> None:
+        transition, noise = step_matrices(round(seconds, 4))
+        self.state, self.covariance = predict(self.state, self.covariance, transition, noise * self.height**2)  # pyright: ignore[reportArgumentType]
+
+    def correct(self, box: np.ndarray, score: float) -> None:
+        noise = np.diag((MEASUREMENT_NOISE * self.height * (1 + 2 * (1 - score))) ** 2)
+        self.state, self.covariance = update(self.state, self.covariance, to_centre_form(box), noise, OBSERVED)[:2]
