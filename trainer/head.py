@@ -1,0 +1,114 @@
+"""The fast half of learning: camera statistics and a linear layer, on cached backbone features."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch.nn.functional import dropout, normalize
+
+from ..core.embedder import Head, unit
+from ..core.settings import Settings
+from .lesson import Exercise, Lesson
+from .links import guess_people
+from .material import Material, members, sum_by
+from .separation import numbered
+
+PRIOR_TRACKS = 30  # a camera with this many tracks is trusted as much as the site
+WHITENING_ROUNDS = 3
+WHITENING_SHRINKAGE = 0.3
+PROJECTION_COLUMN_NORM = 0.6  # the learning rate is set for this
+LEARNING_RATE = 3e-4
+STEPS_PER_ROUND = 80
+BATCH_FACTOR = 2  # steps are cheap here, so batches are larger
+
+
+def fit_head(
+    material: Material,
+    features: np.ndarray,
+    projection: np.ndarray | None,
+    settings: Settings,
+    rng: np.random.Generator,
+    in_time: Callable[[], bool],
+) -> tuple[Head, Lesson]:
+    """Go on from `projection`, or start one. Returns the head, and the lesson as that head sees it."""
+    cameras, means, spreads = _camera_statistics(material, features, settings.camera_aware)
+    start = Head.untrained(features.shape[1], settings.dimension).projection * PROJECTION_COLUMN_NORM
+    standard = Head(cameras, means, spreads, start).standardise(features, material.cameras)
+
+    def lesson_by(projection: np.ndarray) -> Lesson:
+        vectors = unit(standard @ projection)
+        return Lesson(material, guess_people(material, vectors, settings, rng), vectors)
+
+    rounds = 1
+    if projection is None:
+        projection, rounds = start, 2
+        people = material.separation.track[material.cluster_of]
+        for done in range(WHITENING_ROUNDS * settings.whiten):
+            if done and not in_time():
+                break
+            people = lesson_by(projection).people if done else people
+            groups = np.concatenate([people, people.max(initial=-1) + 1 + material.labels])
+            projection = _whitening(standard, groups, start)
+    lesson = lesson_by(projection)
+    for _ in range(rounds):
+        if in_time():
+            projection = _descend(torch.from_numpy(standard), projection, lesson, settings, rng, in_time)
+            lesson = lesson_by(projection)
+    return Head(cameras, means, spreads, projection), lesson
+
+
+def _camera_statistics(
+    material: Material, features: np.ndarray, by_camera: bool
+) -> tuple[tuple[str, ...], np.ndarray, np.ndarray]:
+    """Each camera's, shrunk towards the site's: the mean of a few people would describe them, not the camera."""
+    site_mean, site_variance = features.mean(0), features.var(0)
+    seen = np.concatenate([material.separation.track[material.cluster_of], -1 - material.labels])
+    cameras, means, variances = [], [], []
+    for crops in members(numbered(material.cameras)) if by_camera else []:
+        if camera := material.cameras[crops[0]]:
+            tracks = len(np.unique(seen[crops]))
+            trust = tracks / (tracks + PRIOR_TRACKS)
+            cameras.append(camera)
+            means.append(site_mean + trust * (features[crops].mean(0) - site_mean))
+            variances.append(site_variance + trust * (features[crops].var(0) - site_variance))
+    floor = 1e-4 * site_variance.mean() + 1e-12  # a feature that never varied must not be blown up
+    return tuple(cameras), np.stack([*means, site_mean]), np.sqrt(np.stack([*variances, site_variance]) + floor)
+
+
+def _whitening(standard: np.ndarray, groups: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """Damp what varies within a person, then keep the directions in which people differ most.
+
+    This is where descent on the loss would head, found in closed form.
+    """
+    width, pairs = standard.shape[1], len(groups) - groups.max() - 1
+    centres = torch.from_numpy(sum_by(groups, standard) / np.bincount(groups)[:, None].astype(np.float32))
+    residuals = torch.from_numpy(standard) - centres[groups]
+    within = residuals.T @ residuals / max(pairs, 1)
+    # The fewer the pairs, the less their covariance is believed.
+    shrinkage = max(WHITENING_SHRINKAGE, width / max(pairs, 1)) * float(within.diagonal().mean()) + 1e-3
+    whiten = torch.linalg.inv(torch.linalg.cholesky(within + shrinkage * torch.eye(width))).T
+    spread = (centres * torch.from_numpy(np.bincount(groups)).sqrt()[:, None]) @ whiten
+    # With fewer people than dimensions, the fixed random directions fill the rest.
+    spread = torch.cat([spread, torch.from_numpy(start).T * 0.1 * (spread.norm(dim=1).mean() + 1e-3)])
+    projection = whiten @ torch.svd_lowrank(spread, start.shape[1])[2]
+    return (projection * PROJECTION_COLUMN_NORM / projection.norm(dim=0).mean()).contiguous().numpy()
+
+
+def _descend(
+    standard: torch.Tensor,
+    start: np.ndarray,
+    lesson: Lesson,
+    settings: Settings,
+    rng: np.random.Generator,
+    in_time: Callable[[], bool],
+) -> np.ndarray:
+    projection = torch.tensor(start, requires_grad=True)
+    optimiser = torch.optim.AdamW([projection], LEARNING_RATE)
+    exercise = Exercise(lesson, settings, rng, standard.device)
+    for _ in range(min(STEPS_PER_ROUND, 5 + len(standard) // 10)):  # a few crops would be learnt by heart
+        if not in_time() or not len(crops := exercise.batches.draw(BATCH_FACTOR)):
+            break
+        optimiser.zero_grad()
+        exercise.backward(normalize(dropout(standard[crops], settings.dropout) @ projection), crops, "head")
+        optimiser.step()
+    return projection.detach().numpy()

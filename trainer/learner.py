@@ -1,0 +1,106 @@
+"""The model being learnt, with the pool's features cached for its current backbone."""
+
+import time
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..core.embedder import Embedder
+from ..core.records import Cluster
+from ..core.settings import Settings
+from .checkpoint import Weights
+from .devices import Team
+from .head import fit_head
+from .lesson import Lesson
+from .material import Material
+
+if TYPE_CHECKING:
+    from .tuner import Pace, Tuner
+
+LARGEST_FEATURE = 1e8  # beyond this, squares overflow in float32
+
+
+class Learner:
+    def __init__(self, settings: Settings, team: Team, base: Embedder, weights: Weights | None) -> None:
+        self._settings, self._team, self._base = settings, team, base
+        self._rng = np.random.default_rng(settings.seed)
+        self._seconds_per_crop = 0.0
+        self._good = weights
+        self.retreat()
+
+    @property
+    def steps(self) -> int:
+        return self._tuner.steps if self._tuner else 0
+
+    def retreat(self) -> None:
+        """Go back to the weights that last passed the gate."""
+        self._tuner: Tuner | None = None
+        self._backbone, self._projection = self._base.backbone, self._base.head.projection
+        if self._good:
+            self._projection = self._good.projection
+            tuner = self._start_tuner()
+            tuner.restore(self._good.tuner)
+            self._backbone = tuner.backbone()
+        self._forget_features()
+        self.unjudged = self.has_strayed = False
+
+    def mark_good(self) -> None:
+        self._good, self.has_strayed = self._tuner and Weights(self._projection, self._tuner.state()), False
+
+    def weights(self) -> Weights | None:
+        """What a restart resumes from: the last weights that passed."""
+        return self._good
+
+    def embed(self, clusters: Sequence[Cluster], again: bool = False) -> None:
+        missing = [cluster for cluster in clusters if again or cluster.id not in self._features]
+        began = time.monotonic()
+        features = self._backbone([crop.jpeg for cluster in missing for crop in cluster.crops])
+        if len(features) > 100:
+            self._seconds_per_crop = (time.monotonic() - began) / len(features)
+        ends = np.cumsum([len(cluster.crops) for cluster in missing])
+        self._features |= {cluster.id: rows.copy() for cluster, rows in zip(missing, np.split(features, ends))}
+        self._embedded_now = len(features)
+
+    def keep_only(self, names: Collection[str]) -> None:
+        self._features = {name: features for name, features in self._features.items() if name in names}
+
+    def early_embedding_seconds(self) -> float:
+        """The time that the last `fit_head` was spared by cached features, and a new backbone will not be."""
+        return (sum(map(len, self._features.values())) - self._embedded_now) * self._seconds_per_crop
+
+    def fit_head(
+        self, clusters: Sequence[Cluster], material: Material, in_time: Callable[[], bool]
+    ) -> tuple[Embedder, Lesson] | None:
+        """A candidate, and what to teach the backbone next. None if the backbone has diverged."""
+        self.unjudged = False
+        self.embed(clusters)
+        if self._labelled_features is None:
+            self._labelled_features = self._backbone(material.jpegs[material.unlabelled :])
+        features = np.concatenate([*(self._features[cluster.id] for cluster in clusters), self._labelled_features])
+        if not (np.abs(features).max() < LARGEST_FEATURE and np.isfinite(self._projection).all()):
+            return None
+        # Until the backbone has been trained with it, a projection is best fitted afresh to all that the pool holds.
+        start = self._projection if self._tuner else None
+        head, lesson = fit_head(material, features, start, self._settings, self._rng, in_time)
+        self._projection = head.projection
+        return Embedder("candidate", self._backbone, head), lesson
+
+    def train_backbone(self, lesson: Lesson, pace: "Pace") -> int:
+        tuner = self._tuner or self._start_tuner()
+        self._projection, trained = tuner.train(lesson, self._projection, pace)
+        self._backbone = tuner.backbone()
+        self._forget_features()
+        self.unjudged = self.has_strayed = True
+        return trained
+
+    def _start_tuner(self) -> "Tuner":
+        from .tuner import Tuner  # timm takes seconds to load, and a small site never needs it
+
+        self._tuner = Tuner(self._settings, self._team, self._projection.shape)
+        return self._tuner
+
+    def _forget_features(self) -> None:
+        self._features: dict[str, np.ndarray] = {}
+        self._labelled_features: np.ndarray | None = None
+        self._embedded_now = 0

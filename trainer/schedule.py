@@ -1,0 +1,60 @@
+"""How long each part of a round may take, and how fast the backbone learns meanwhile."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+
+READING_SHARE = 0.4  # of the time that is left
+SAFETY = 1.25
+EXIT_SECONDS = 4.0
+MIN_TRAINING_SECONDS = 5.0
+COOLING_SHARE = 0.4  # the learning rate falls over this last share of the work
+ENDLESS_FLOOR = 0.25  # of the learning rate, for a trainer that will see more
+MIN_ROUND_CROPS = 2000
+
+
+class Schedule:
+    def __init__(self, once: bool, deadline: float, stop: threading.Event) -> None:
+        self.once, self.stop = once, stop
+        self._began, self._deadline = time.monotonic(), deadline - EXIT_SECONDS
+        self.closing_seconds = 0.0  # what it takes to make a model of a trained backbone, as last measured
+        self._work_left = 1.0
+
+    def reading_deadline(self) -> float:
+        now = time.monotonic()
+        return now + READING_SHARE * max(self._training_seconds(), 0 if self.closing_seconds else 1)
+
+    def in_time(self) -> bool:
+        """Whether the head may go on, with time left for the gate."""
+        reserve = min(8, 0.25 * (self._deadline - self._began))
+        return not self.stop.is_set() and time.monotonic() < self._deadline - reserve
+
+    def fits_a_round(self) -> bool:
+        return self._training_seconds() > MIN_TRAINING_SECONDS
+
+    def pace(self, owed: float, most_owed: float, crops: int, steps: int) -> Callable[[int], float | None]:
+        """One round's pace. Rounds lengthen from one pass to three, as links go stale more slowly later."""
+        length = min(owed, max(MIN_ROUND_CROPS, crops * min(3, 1 + steps / 500)))
+        whole_seconds = self._deadline - SAFETY * self.closing_seconds - self._began
+
+        def share_of_learning_rate(trained: int) -> float | None:
+            seconds = self._training_seconds()
+            # A last round is stretched to the end, where another would spend most of its time on closing.
+            last = seconds < 2 * SAFETY * self.closing_seconds and trained < owed
+            if self.stop.is_set() or seconds <= 0 or (trained >= length and not last):
+                return None
+            self._work_left = min((owed - trained) / most_owed, 1 if math.isinf(seconds) else seconds / whole_seconds)
+            return min(1, max(self._work_left / COOLING_SHARE, 0 if self.once else ENDLESS_FLOOR))
+
+        return share_of_learning_rate
+
+    def shown(self) -> tuple[float, float | None]:
+        """Work done and its total, for a progress bar."""
+        return (1 - min(self._work_left, self._share_of_time_left()), 1) if self.once else (0, None)
+
+    def _training_seconds(self) -> float:
+        return self._deadline - SAFETY * self.closing_seconds - time.monotonic()
+
+    def _share_of_time_left(self) -> float:
+        return 1 - (time.monotonic() - self._began) / max(self._deadline - self._began, 1)
