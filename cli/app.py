@@ -1,0 +1,44 @@
+"""The list of commands. Each imports its stage only when it runs, so that --help and status answer at once."""
+
+import os
+import sys
+
+import typer
+
+from ..core.errors import PasserbyError, first_line
+from . import demo, learning, searching, site, video
+
+app = typer.Typer(
+    help="Find a person again across your own cameras, with a model that learns them without labels.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they print local variables, which may hold a camera's password
+    rich_markup_mode=None,
+)
+for name, command in {
+    "demo": demo.demo,
+    "run": site.run,
+    "ingest": video.ingest,
+    "import": video.import_crops,
+    "track": video.track,
+    "train": learning.train,
+    "serve": searching.serve,
+    "search": searching.search,
+    "embed": learning.embed,
+    "eval": learning.evaluate,
+    "status": site.status,
+    "models": learning.models,
+    "tokens": searching.tokens,
+    "audit": searching.audit,
+}.items():
+    app.command(name)(command)
+
+
+def main() -> None:
+    os.umask(0o077)  # what passerby writes shows people, or is learnt from them
+    try:
+        app(prog_name="passerby")
+    except PasserbyError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(f"Error: {error.filename or 'A file'}: {first_line(error)}. Check the path, its owner and the disk.")

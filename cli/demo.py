@@ -1,0 +1,102 @@
+"""The whole system on a real clip."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from ..core.errors import PasserbyError
+from .options import with_settings
+from .searching import find, print_matches
+from .site import learn_and_index
+from .terminal import showing_progress, stop_on_signal
+from .video import INTERRUPTED
+
+if TYPE_CHECKING:
+    from ..core.settings import Settings
+
+DEMO_DATA = Path("passerby-demo")
+STRETCH_SECONDS = 70
+SLOW_STRETCH_SECONDS = 20
+QUERY_DELAY_SECONDS = 2
+
+
+@with_settings("detector", "port", "host")
+def demo(
+    settings: "Settings",
+    wait: Annotated[
+        bool | None, Option("--wait/--no-wait", help="Serve the page until Ctrl-C.", show_default="in a terminal")
+    ] = None,
+) -> None:
+    """Ingest a sample clip, learn from it, and find one of its people again."""
+    from ..core.database import private_folder
+    from ..core.log import open_log
+    from ..ingest.pipeline import ingest
+    from ..ingest.sources import parse_sources
+    from ..serving.access import Tokens
+    from ..serving.server import page_address, serve
+    from .sample import CREDIT, copy_opening, sample_clip
+
+    if "data" not in settings.model_fields_set:  # sample people must not end up in a real site's gallery
+        settings = settings.model_copy(update={"data": DEMO_DATA})
+    stretch, query = private_folder(settings.data) / "campus.avi", settings.data / "query.jpg"
+    with open_log(settings) as log:
+        with showing_progress() as progress:
+            progress.say(CREDIT)
+            clip = sample_clip(settings.models)
+            if settings.detector == "yolox-nano" and not _has_yolox(settings):
+                settings = settings.model_copy(update={"detector": "detr"})
+                progress.say(
+                    f"YOLOX cannot be downloaded here, so this uses the slower DETR on {SLOW_STRETCH_SECONDS} s of it."
+                )
+            seconds = SLOW_STRETCH_SECONDS if settings.detector == "detr" else STRETCH_SECONDS
+            copy_opening(clip, seconds, stretch)
+            _save_query(clip, seconds + QUERY_DELAY_SECONDS, query, settings)
+            stop = stop_on_signal()
+            if ingest(parse_sources([str(stretch)]), log, settings, stop=stop, progress=progress).failures:
+                raise Exit(1)
+            learn_and_index(log, settings, 1, stop, progress)
+        if stop.is_set():
+            raise Exit(INTERRUPTED)
+        matches = find(log, settings, query, "campus", 5)
+        print(f"\nSearching for {query}, a person cut from a frame that was not ingested:\n")
+        print_matches(matches)
+        print(f"\nThe page: {page_address(settings, Tokens(log).create('demo', replace=True))}", flush=True)
+        if wait or (wait is None and sys.stdin.isatty() and sys.stdout.isatty()):
+            print(f"Drop {query} on it to see the matches as pictures. Ctrl-C stops it.", flush=True)
+            serve(log, settings, stop)
+        else:
+            command = [sys.argv[0], "serve", "--data", str(settings.data), "--port", str(settings.port)]
+            print(f"To open it, run: {shlex.join(command + (['--kafka', settings.kafka] if settings.kafka else []))}")
+
+
+def _has_yolox(settings: "Settings") -> bool:
+    from ..core.detectors.yolox import nano_weights
+    from ..core.weights import DownloadFailed
+
+    try:
+        nano_weights(settings.models)
+    except DownloadFailed:
+        return False
+    return True
+
+
+def _save_query(clip: Path, seconds: float, out: Path, settings: "Settings") -> None:
+    """The clearest person in the frame at `seconds`."""
+    from ..core.detectors import load_detector
+    from ..core.images import cut_out, encode_jpeg
+    from ..ingest.crops import covered_share
+    from ..ingest.sources import parse_sources
+    from ..ingest.video import Video
+
+    with Video(parse_sources([str(clip)])[0], 1) as video:
+        pixels = next(frame for frame in video.frames() if frame.seconds >= seconds).pixels()
+    people = load_detector(settings)(pixels)
+    if not len(people):
+        raise PasserbyError(
+            f"The detector {settings.detector} finds nobody in the sample clip. Check it, or use the default."
+        )
+    clearest = max(people, key=lambda person: person[4] - covered_share(person[:4], people))
+    out.write_bytes(encode_jpeg(cut_out(pixels, clearest)))

@@ -1,0 +1,79 @@
+"""The options that commands share, and how they become settings."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from ..core.errors import PasserbyError
+
+Sources = Annotated[
+    list[str],
+    Argument(metavar="SOURCE...", help="Video files, folders, URLs or devices. NAME=SOURCE names the camera."),
+]
+Start = Annotated[str | None, Option(metavar="TIME", help="When the recording began, such as 2026-06-01T09:30:00Z.")]
+Json = Annotated[bool, Option("--json", help="Print only JSON.")]
+Minutes = Annotated[float | None, Option(min=0.1, help="Stop within this long. With --once the default is 10.")]
+Base = Annotated[bool, Option("--base", help="Use the starting model, with nothing learnt from the site.")]
+Model = Annotated[str | None, Option(metavar="VERSION", help="Use this version, not the served one.")]
+
+SETTING_FLAGS = {
+    "data": Annotated[Path | None, Option(metavar="DIR", help="The data folder.", show_default="passerby-data")],
+    "kafka": Annotated[str | None, Option(metavar="HOST:PORT", help="Use this Kafka, not the embedded log.")],
+    "config": Annotated[Path | None, Option(metavar="FILE", help="A TOML file of settings.")],
+    "set": Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="Any setting. May be repeated.")],
+    "detector": Annotated[str | None, Option(help="yolox-nano, detr, a YOLOX .onnx file, or module:factory.")],
+    "backbone": Annotated[str | None, Option(help="The starting model: a timm name, or a re-ID model as .onnx.")],
+    "labelled": Annotated[Path | None, Option(help="Known people to learn from too: a folder or a CSV.")],
+    "probe": Annotated[Path | None, Option(help="Known people that each candidate must be no worse on.")],
+    "host": Annotated[str | None, Option(help="The address to listen on.", show_default="127.0.0.1")],
+    "port": Annotated[int | None, Option(help="The port of the page and the API.", show_default="8420")],
+    "metrics_port": Annotated[int | None, Option(help="Serve Prometheus metrics on this port.")],
+}
+
+
+def with_settings(*flags: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command the common flags and `flags`, and hand it their outcome as its first argument."""
+    names = [*flags, "data", "kafka", "config", "set"]
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def run(**arguments: Any) -> None:
+            from ..core.settings import load_settings
+
+            given = {name: value for name in names if (value := arguments.pop(name)) is not None}
+            config, assignments = given.pop("config", None), _assignments(given.pop("set", []))
+            command(load_settings(config, assignments | given), **arguments)
+
+        added = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=SETTING_FLAGS[name])
+            for name in names
+        ]
+        parameters = [*list(inspect.signature(command).parameters.values())[1:], *added]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        vars(run)["__signature__"] = inspect.Signature(parameters)
+        return run
+
+    return decorate
+
+
+def _assignments(texts: list[str]) -> dict[str, str]:
+    for text in texts:
+        if "=" not in text:
+            raise PasserbyError(f"--set {text} has no value. Write --set NAME=VALUE.")
+    return {name.strip().replace("-", "_"): value for name, _, value in (text.partition("=") for text in texts)}
+
+
+def require_writable(path: Path) -> None:
+    """Checked before long work, so that its result has somewhere to go."""
+    if path.is_dir() or not path.parent.is_dir():
+        raise PasserbyError(f"Cannot write {path}. Name a file in a folder that exists.")
+
+
+def require_site(data: Path, kafka: str | None) -> None:
+    """A mistyped --data must not pass for a site where nobody was seen."""
+    if not kafka and not (data / "log.sqlite").exists():
+        raise PasserbyError(f"{data} holds no passerby data. Check --data or --kafka, or run `passerby ingest` first.")

@@ -1,0 +1,139 @@
+"""Commands about a whole site: run and status."""
+
+import os
+import sys
+import threading
+import time
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Exit, Option
+
+from ..core.errors import PasserbyError
+from .learning import training_deadline
+from .options import Json, Minutes, Sources, Start, require_site, with_settings
+from .terminal import print_json, showing_progress, stop_on_signal
+from .video import INTERRUPTED, start_time
+
+if TYPE_CHECKING:
+    from ..core.log import Log
+    from ..core.progress import Progress
+    from ..core.settings import Settings
+
+TRAINER_NICENESS = 10
+
+
+@with_settings("detector", "backbone", "labelled", "port", "host")
+def run(
+    settings: "Settings",
+    sources: Sources,
+    once: Annotated[bool, Option("--once", help="Finish the files, train, index and exit.")] = False,
+    minutes: Minutes = None,
+    start: Start = None,
+    json: Json = False,
+) -> None:
+    """Run every stage on this machine: ingest, train and serve."""
+    from ..core.log import open_log
+    from ..core.workers import run_together
+    from ..ingest.pipeline import ingest
+    from ..ingest.sources import parse_sources
+
+    parsed, origin, stop, failures = parse_sources(sources), start_time(start, settings), stop_on_signal(), []
+    if (minutes or json) and not once:
+        raise PasserbyError("--minutes and --json are for a run that ends. Add --once.")
+    with open_log(settings) as log, showing_progress() as progress:
+
+        def watch() -> None:
+            report = ingest(parsed, log, settings, start=origin, stop=stop, progress=progress, live_allowed=not once)
+            failures.extend(report.failures)
+            if len(failures) == len(parsed):
+                raise Exit(1)
+
+        if once:
+            watch()
+            if not stop.is_set():
+                learn_and_index(log, settings, minutes, stop, progress)
+        else:
+            from ..serving.server import serve
+
+            run_together(
+                [
+                    watch,
+                    lambda: serve(log, settings, stop, progress),
+                    lambda: _train_aside(log, settings, stop, progress),
+                ],
+                stop,
+            )
+        state = _status(log, settings)
+    _print_status(state, json)
+    if failures or (once and stop.is_set()):
+        raise Exit(1 if failures else INTERRUPTED)
+
+
+def learn_and_index(
+    log: "Log", settings: "Settings", minutes: float | None, stop: threading.Event, progress: "Progress"
+) -> None:
+    from ..serving.node import Node
+    from ..trainer.loop import train
+
+    train(
+        log,
+        settings,
+        once=True,
+        deadline=training_deadline(time.monotonic(), minutes, True),
+        stop=stop,
+        progress=progress,
+    )
+    if not stop.is_set():
+        with Node(log, settings) as node:
+            node.catch_up(progress)
+
+
+def _train_aside(log: "Log", settings: "Settings", stop: threading.Event, progress: "Progress") -> None:
+    """Cameras and searches cannot wait, and learning can: it gets half the threads, at a low priority."""
+    from ..trainer.loop import train
+
+    if sys.platform == "linux":  # elsewhere this would slow the whole process
+        os.nice(TRAINER_NICENESS)
+    train(log, settings.model_copy(update={"threads": max(1, settings.threads // 2)}), stop=stop, progress=progress)
+
+
+@with_settings()
+def status(settings: "Settings", json: Json = False) -> None:
+    """Show the clusters in the log, how many are searchable, the model and the cameras."""
+    from ..core.log import open_log
+
+    require_site(settings.data, settings.kafka)
+    with open_log(settings) as log:
+        _print_status(_status(log, settings), json)
+
+
+def _status(log: "Log", settings: "Settings") -> dict[str, Any]:
+    from ..core.log import Topic
+    from ..core.versions import read_versions
+    from ..serving.gallery import FILE_NAME, Gallery
+
+    cameras, count, indexed = log.count_by_camera(Topic.CLUSTERS), 0, None
+    if (settings.data / FILE_NAME).exists():
+        with closing(Gallery(settings.data)) as gallery:
+            indexed = gallery.indexed()
+            count = gallery.count(indexed.up_to) if indexed else 0
+    return {
+        "log": f"Kafka at {settings.kafka}" if settings.kafka else "embedded",
+        "clusters": sum(cameras.values()),
+        "indexed": count,
+        "model": read_versions(log).served,
+        "indexed_with": indexed and indexed.model,
+        "cameras": dict(sorted(cameras.items())),
+    }
+
+
+def _print_status(state: dict[str, Any], json: bool) -> None:
+    if json:
+        return print_json(state)
+    behind = (
+        f" (the gallery has {state['indexed_with']})" if state["indexed_with"] not in (None, state["model"]) else ""
+    )
+    print(f"Log       {state['log']}\nClusters  {state['clusters']:,}\nIndexed   {state['indexed']:,}")
+    print(f"Model     {state['model']}{behind}")
+    print("Cameras  ", ", ".join(f"{name!r} ({count:,})" for name, count in state["cameras"].items()) or "none")

@@ -1,0 +1,93 @@
+"""What commands show: progress and notes on stderr, results on stdout. Users' text is never read as markup."""
+
+import dataclasses
+import json
+import logging
+import signal
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box
+from rich import progress as bars
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ..core.progress import Progress
+
+SECONDS_BETWEEN_LINES = 15  # where stderr is a file or pipe, progress is a line now and then
+
+
+class Display(Progress, logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+        self.bars = bars.Progress(
+            bars.TextColumn("{task.description}", markup=False),
+            bars.BarColumn(),
+            bars.TaskProgressColumn(),
+            bars.TimeElapsedColumn(),
+            console=self._console,
+            transient=True,
+            redirect_stdout=False,
+            refresh_per_second=4,
+            disable=not self._console.is_terminal,
+        )
+        self._tasks: dict[str, bars.TaskID] = {}
+        self._last_line = time.monotonic()
+
+    def update(self, task: str, done: float, total: float | None) -> None:
+        if task not in self._tasks:
+            self._tasks[task] = self.bars.add_task(task, total=total)
+        self.bars.update(self._tasks[task], completed=done, total=total, visible=not total or done < total)
+        if total and self.bars.disable and time.monotonic() - self._last_line > SECONDS_BETWEEN_LINES:
+            self.say(f"{task}: {min(done / total, 1):.0%}")
+
+    def say(self, line: str) -> None:
+        self._last_line = time.monotonic()
+        self._console.print(line, soft_wrap=True)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.say(record.getMessage())
+
+
+@contextmanager
+def showing_progress() -> Iterator[Progress]:
+    display, logger = Display(), logging.getLogger("passerby")
+    logger.addHandler(display)
+    try:
+        with display.bars:
+            yield display
+    finally:
+        logger.removeHandler(display)
+
+
+def stop_on_signal() -> threading.Event:
+    """Set by Ctrl-C or SIGTERM, so that work ends cleanly. A second signal ends the process at once."""
+    stop, numbers = threading.Event(), (signal.SIGINT, signal.SIGTERM)
+
+    def ask_to_stop(*_: object) -> None:
+        stop.set()
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+
+    for number in numbers:
+        signal.signal(number, ask_to_stop)
+    return stop
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, default=dataclasses.asdict, indent=2))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for name in header:
+        table.add_column(name, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text("".join(each if each.isprintable() else "?" for each in str(cell))) for cell in row))
+    console = Console()
+    (console if console.is_terminal else Console(width=400)).print(table)

@@ -1,0 +1,94 @@
+"""Commands that bring people in: ingest, import and track."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from ..core.errors import PasserbyError
+from .options import Json, Sources, Start, require_writable, with_settings
+from .terminal import print_json, showing_progress, stop_on_signal
+
+if TYPE_CHECKING:
+    from ..core.settings import Settings
+
+INTERRUPTED = 130
+
+
+def start_time(text: str | None, settings: "Settings") -> float | None:
+    from ..ingest.dates import parse_times
+
+    return None if text is None else parse_times([text], ["--start"], settings)[0]
+
+
+@with_settings("detector", "metrics_port")
+def ingest(settings: "Settings", sources: Sources, start: Start = None, json: Json = False) -> None:
+    """Detect and track people in video, and publish their clusters."""
+    from ..core import metrics
+    from ..core.log import open_log
+    from ..ingest import pipeline
+    from ..ingest.sources import parse_sources
+
+    parsed, origin, stop = parse_sources(sources), start_time(start, settings), stop_on_signal()
+    metrics.expose(settings.host, settings.metrics_port)
+    with open_log(settings) as log, showing_progress() as progress:
+        report = pipeline.ingest(parsed, log, settings, start=origin, stop=stop, progress=progress)
+    if json:
+        print_json(report)
+    elif report.frames or not report.failures:
+        print(f"Published {report.clusters:,} clusters from {report.frames:,} frames.")
+    if report.failures:
+        raise Exit(1)
+    if stop.is_set() and all(source.is_file for source in parsed):
+        raise Exit(INTERRUPTED)
+
+
+@with_settings()
+def import_crops(
+    settings: "Settings",
+    manifest: Annotated[Path, Argument(help="A CSV with the columns path,camera,time,track.")],
+    json: Json = False,
+) -> None:
+    """Publish another tracker's crops, one cluster for each track."""
+    from ..core.log import open_log
+    from ..ingest.importing import import_manifest
+
+    with open_log(settings) as log, showing_progress() as progress:
+        report = import_manifest(manifest, log, settings, progress)
+    if json:
+        print_json(report)
+    else:
+        thinned = f" Long tracks were thinned by {report.crops_thinned:,} crops." if report.crops_thinned else ""
+        print(f"Published {report.clusters:,} clusters with {report.crops:,} crops.{thinned}")
+    if report.failures:
+        raise PasserbyError(
+            f"Tracks left out: {len(report.failures):,}. Mend their pictures and import the file again."
+        )
+
+
+@with_settings("detector")
+def track(
+    settings: "Settings",
+    out: Annotated[Path, Option(metavar="FILE", help="The MOTChallenge file to write.")],
+    video: Annotated[str | None, Argument(help="A recording.")] = None,
+    detections: Annotated[Path | None, Option(metavar="FILE", help="MOTChallenge detections, not a video.")] = None,
+    fps: Annotated[float | None, Option(min=0.01, max=10_000, help="The frame rate of --detections.")] = None,
+) -> None:
+    """Write whole tracks with a box on every frame, by ingest's own detection and tracking."""
+    require_writable(out)
+    if out.resolve() == Path(detections or video or "").resolve():
+        raise PasserbyError(f"--out {out} would overwrite the input. Name another file.")
+    if detections and fps and not video:
+        from ..tracker.motchallenge import read_detections, track_detections, write_tracks
+
+        frame_times, sightings = track_detections(read_detections(detections), fps)
+        count = write_tracks(out, sightings, frame_times)
+    elif video and not (detections or fps or Path(video[:255]).is_dir()):
+        from ..ingest.sources import parse_sources
+        from ..ingest.tracking import track_video
+
+        with showing_progress() as progress:
+            count = track_video(parse_sources([video])[0], out, settings, progress)
+    else:
+        raise PasserbyError("track needs one input. Give a video file, or --detections FILE with --fps N.")
+    print(f"Wrote {count:,} tracks to {out}.")

@@ -1,0 +1,1 @@
+"""The gallery, its index, and the HTTP API that searches it."""
