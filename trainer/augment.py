@@ -1,11 +1,17 @@
 """Changes to a crop that leave the person the same."""
 
 import math
+from dataclasses import replace
 
 import cv2
 import numpy as np
 
+from ..core.images import decode_image, encode_jpeg
+from ..core.records import Cluster, Crop, digest
+
 SHIFT = 0.05  # of the height
+RELIGHTING = 0.15
+MIN_SHARE_WITH_PAIRS = 0.2
 ERASE_CHANCE = 0.5
 ERASED_SHARE = (0.02, 0.3)
 MEAN_COLOUR = (104, 116, 124)  # BGR; zero once standardised
@@ -18,9 +24,9 @@ def shift(crop: np.ndarray, rng: np.random.Generator, mirror: bool) -> np.ndarra
     return cv2.warpAffine(crop, matrix, (width, height), flags=cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
 
 
-def relight(crop: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
+def relight(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """As another camera's exposure and white balance would."""
-    gains = np.exp(strength * (rng.normal() + rng.normal(size=3) / 4))
+    gains = np.exp(RELIGHTING * (rng.normal() + rng.normal(size=3) / 4))
     return cv2.transform(crop, np.diag(gains))
 
 
@@ -33,3 +39,16 @@ def augment(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         top, left = rng.integers(crop.shape[0] - height + 1), rng.integers(crop.shape[1] - width + 1)
         crop[top : top + height, left : left + width] = MEAN_COLOUR
     return crop
+
+
+def with_second_views(clusters: list[Cluster], gap_seconds: float) -> list[Cluster]:
+    """Where nearly every track is one crop, nothing shows how a person varies. Altered copies then stand in."""
+    if sum(len(cluster.crops) > 1 for cluster in clusters) >= MIN_SHARE_WITH_PAIRS * len(clusters):
+        return clusters
+    return [_with_second_view(cluster, gap_seconds) if len(cluster.crops) == 1 else cluster for cluster in clusters]
+
+
+def _with_second_view(cluster: Cluster, gap_seconds: float) -> Cluster:
+    (crop,), rng = cluster.crops, np.random.default_rng(int(digest("view", cluster.id), 16))
+    view = relight(shift(decode_image(crop.jpeg, "A crop"), rng, mirror=True), rng)
+    return replace(cluster, id=f"{cluster.id}+", crops=(crop, Crop(crop.time + gap_seconds, encode_jpeg(view))))

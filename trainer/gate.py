@@ -1,6 +1,7 @@
 """The test that a candidate must pass before it is served. It needs no labels."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -17,11 +18,11 @@ from .ranking import Identified, rank
 from .separation import Separation
 
 HELD_BACK_TRACKS = 200
+HELD_BACK_PEOPLE = 50
 MIN_QUESTIONS = 3
 MAX_STRANGERS = 1000
 STANDARD_ERRORS = 1.64  # a candidate is refused when it is worse with 95% confidence
 BACKGROUND_SHARE = 0.16  # of the width, on each side
-RELIGHTING = 0.15
 
 
 class Exam(Protocol):
@@ -42,6 +43,17 @@ def hold_back(clusters: Sequence[Cluster], below: float) -> tuple[list[Cluster],
         below = min(below, sorted(lots.values())[HELD_BACK_TRACKS])
     learnt = [cluster for cluster in clusters if lots[cluster.track] >= below]
     return learnt, [cluster for cluster in clusters if lots[cluster.track] < below], below
+
+
+def hold_back_people(labelled: LabelledCrops) -> tuple[LabelledCrops, LabelledCrops]:
+    """Labelled people to learn from, and to judge by: for when there are neither tracks nor a probe set."""
+    repeated = sorted((person for person, count in Counter(labelled.people).items() if count > 1), key=lottery)
+    count = min(max(MIN_QUESTIONS, len(repeated) // 10), HELD_BACK_PEOPLE)
+    held = set(repeated[:count]) if len(repeated) >= 2 * count else set()
+    rows = list(zip(labelled.jpegs, labelled.people, labelled.cameras))
+    # Without cameras every other picture of a person is a match, even of someone seen on one camera only.
+    judged = [(jpeg, person, "") for jpeg, person, _ in rows if person in held]
+    return LabelledCrops(*zip(*(row for row in rows if row[1] not in held))), LabelledCrops(*zip(*judged))
 
 
 class HeldBackExam:
@@ -86,7 +98,7 @@ def _disguised(crop: Picture, stranger: Picture, rng: np.random.Generator) -> np
     query, background = shift(fit_to(crop, 128, 64), rng, mirror=True), fit_to(stranger, 128, 64)
     side = round(64 * BACKGROUND_SHARE)
     query[:, :side], query[:, -side:] = background[:, :side], background[:, -side:]
-    return relight(query, rng, RELIGHTING)
+    return relight(query, rng)
 
 
 class ProbeExam:

@@ -75,7 +75,7 @@ class Learner:
         """A candidate, and what to teach the backbone next. None if the backbone has diverged."""
         self.unjudged = False
         self.embed(clusters)
-        if self._labelled_features is None:
+        if self._labelled_features is None or len(self._labelled_features) != len(material.labels):
             self._labelled_features = self._backbone(material.jpegs[material.unlabelled :])
         features = np.concatenate([*(self._features[cluster.id] for cluster in clusters), self._labelled_features])
         if not (np.abs(features).max() < LARGEST_FEATURE and np.isfinite(self._projection).all()):

@@ -19,9 +19,10 @@ from ..core.progress import SILENT, Progress
 from ..core.records import digest
 from ..core.settings import Settings
 from ..core.workers import patiently
+from .augment import with_second_views
 from .checkpoint import Checkpoint, Standing
 from .devices import Team
-from .gate import MIN_QUESTIONS, Gate, HeldBackExam, ProbeExam, hold_back
+from .gate import MIN_QUESTIONS, Gate, HeldBackExam, ProbeExam, hold_back, hold_back_people
 from .history import Verdict
 from .labelled import load_labelled
 from .learner import Learner
@@ -85,6 +86,7 @@ class _Trainer:
         torch.manual_seed(settings.seed)
         self._models, self._report = Models(log, settings), TrainingReport()
         self._labelled, self._probe = load_labelled(settings.labelled), load_labelled(settings.probe)
+        self._taught = self._labelled
         self._base = self._best = base_model(settings)
         self._pool = checkpoint.pool(settings.pool_clusters)
         self._standing = checkpoint.standing() or Standing(settings.architecture, 0)
@@ -146,7 +148,8 @@ class _Trainer:
             standing.owed_crops, self._learner.unjudged = 0, False
             self._save()
             return False
-        material = Material(learnt, self._labelled, self._settings.cluster_gap_seconds)
+        learnt = with_second_views(learnt, self._settings.crop_gap_seconds)
+        material = Material(learnt, self._taught, self._settings.cluster_gap_seconds)
         fitted = self._learner.fit_head(learnt, material, self._schedule.in_time)
         if fitted is None:
             self._retreat("Training diverged; lower learning_rate")
@@ -181,7 +184,10 @@ class _Trainer:
 
     def _make_gate(self, exam: HeldBackExam) -> Gate | None:
         exams = [exam] if exam.questions >= MIN_QUESTIONS else []
-        probes = [ProbeExam(self._probe)] if self._probe.jpegs else []
+        self._taught, probe = self._labelled, self._probe
+        if not (exams or probe.jpegs):
+            self._taught, probe = hold_back_people(self._labelled)
+        probes = [ProbeExam(probe)] if probe.jpegs else []
         return Gate([*exams, *probes]) if exams or probes else None
 
     def _offer(self, gate: Gate, candidate: Embedder) -> Verdict:

@@ -89,10 +89,10 @@ class Objective(nn.Module):
     def _softmax_by_camera(
         self, logits: Tensor, columns: np.ndarray, matches: np.ndarray, rivals: np.ndarray
     ) -> Tensor:
-        """Each crop must pick its person's centroid on a camera from that camera's rivals, and the anchors.
+        """Each crop must pick its person's centroid on a camera twice over.
 
-        Both sides of each choice then share a camera, so knowing the camera is no help. With one
-        camera and every column a rival, this is the paper's softmax.
+        Once among that camera's rivals, where knowing the camera is no help; and once among all
+        rivals, which makes scores comparable across cameras. With one camera both are the paper's softmax.
         """
         peak = logits.detach().amax(1, keepdim=True)
         odds = (logits - peak).exp() * self._tensor(rivals)
@@ -102,8 +102,9 @@ class Objective(nn.Module):
         rows, matched = np.nonzero(matches)
         own = matched == columns[rows]
         weights = np.where(own, 1, 1 / np.bincount(rows, ~own, len(columns)).clip(1)[rows])
-        margins = (logits - peak)[rows, matched] - (against[rows, self._camera[matched]] + 1e-30).log()
-        return (softplus(-margins) * self._tensor(weights.astype(np.float32))).sum() / len(columns)
+        rivalry = torch.stack([against[rows, self._camera[matched]], against[rows, 0]])  # that camera's, and everyone's
+        losses = softplus((rivalry + 1e-30).log() - (logits - peak)[rows, matched]).mean(0)
+        return (losses * self._tensor(weights.astype(np.float32))).sum() / len(columns)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.memory.device)

@@ -9,9 +9,9 @@ STRANGER_PAIRS = 20_000
 
 
 def split_switches(material: Material, vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """For each unlabelled crop, whether it comes after a switch: the two sides look no more alike than strangers can."""
+    """For each unlabelled crop, whether it follows a switch: a point whose sides are as unlike as strangers."""
     after_switch = np.zeros(material.unlabelled, bool)
-    threshold = _stranger_similarity(material, vectors, rng)
+    threshold = _threshold(material, vectors, rng)
     for crops in members(material.cluster_of):
         if len(crops) > 1:
             running = vectors[crops].cumsum(0)
@@ -22,8 +22,13 @@ def split_switches(material: Material, vectors: np.ndarray, rng: np.random.Gener
     return after_switch
 
 
-def _stranger_similarity(material: Material, vectors: np.ndarray, rng: np.random.Generator) -> float:
+def _threshold(material: Material, vectors: np.ndarray, rng: np.random.Generator) -> float:
     first, second = rng.integers(material.unlabelled, size=(2, STRANGER_PAIRS))
     track = material.separation.track[material.cluster_of]
-    similarities = (vectors[first] * vectors[second]).sum(1)[track[first] != track[second]]
-    return float(np.quantile(similarities, STRANGER_QUANTILE)) if len(similarities) else -1.0
+    strangers = (vectors[first] * vectors[second]).sum(1)[track[first] != track[second]]
+    neighbours = (vectors[:-1] * vectors[1:]).sum(1)[np.diff(material.cluster_of) == 0]
+    if not (len(strangers) and len(neighbours)):
+        return -1.0
+    # Where a few people make most of the tracks, many random pairs are not strangers at all.
+    halfway = (np.median(strangers) + np.median(neighbours)) / 2
+    return float(min(np.quantile(strangers, STRANGER_QUANTILE), halfway))

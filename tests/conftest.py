@@ -1,0 +1,46 @@
+import os
+import uuid
+
+import hypothesis
+import pytest
+import scenes
+from passerby.core.log import open_log
+from passerby.core.models import base_model
+from passerby.core.settings import Settings
+from running import missing
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+hypothesis.settings.load_profile("seeded")
+
+# A developer's own site must never be touched by the tests.
+for name in [name for name in os.environ if name.startswith("PASSERBY_") and name != "PASSERBY_MODELS"]:
+    del os.environ[name]
+
+
+@pytest.fixture
+def settings(tmp_path):
+    return Settings(data=tmp_path / "data", detector=scenes.DETECTOR)
+
+
+@pytest.fixture
+def log(settings):
+    with open_log(settings) as log:
+        yield log
+
+
+@pytest.fixture
+def kafka():
+    """Settings for topics of this test's own."""
+    if not (address := os.environ.get("TEST_KAFKA")):
+        missing("no Kafka broker: set TEST_KAFKA=HOST:PORT")
+    return {"kafka": address, "topic_prefix": f"test-{uuid.uuid4().hex[:12]}"}
+
+
+@pytest.fixture(scope="session")
+def base():
+    return base_model(Settings())
+
+
+@pytest.fixture(scope="session")
+def clip(tmp_path_factory):
+    return scenes.write_video(tmp_path_factory.mktemp("clip") / "hall.avi", scenes.crowd())

@@ -1,0 +1,74 @@
+"""Drawn people, videos of them, and a detector that finds them: a site whose truth is known."""
+
+from fractions import Fraction
+
+import av
+import cv2
+import numpy as np
+from passerby.core.images import encode_jpeg
+from passerby.core.records import Cluster, Crop, digest
+
+DETECTOR = "scenes:detector"
+FPS = 10
+START = 1_780_000_000.0
+
+
+def figure(person, seed=0, height=96, width=40):
+    """Bands of colour that are the person's own, with noise that is the picture's."""
+    colours = np.random.default_rng(person).integers(70, 255, (4, 1, 3))
+    picture = cv2.resize(colours.astype(np.uint8), (width, height), interpolation=cv2.INTER_NEAREST)
+    return (picture + np.random.default_rng([person, seed]).integers(-12, 12, picture.shape)).clip(0, 255).astype("u1")
+
+
+def photo(person, seed, camera=0):
+    """A crop with a random background, a slight shift, and the camera's own tint."""
+    rng = np.random.default_rng([person, seed, camera])
+    crop = cv2.resize(rng.integers(0, 255, (4, 2, 3), np.uint8), (64, 128))
+    top, left = rng.integers(6, 26), rng.integers(6, 18)
+    crop[top : top + 96, left : left + 40] = figure(person, seed)
+    return cv2.transform(crop, np.diag(np.random.default_rng(1000 + camera).uniform(0.55, 1, 3)))
+
+
+def cluster(person, start, camera=0, crops=3):
+    name = digest(person, start, camera)
+    pictures = (Crop(START + start + n, encode_jpeg(photo(person, int(start) + n, camera))) for n in range(crops))
+    return Cluster(name, f"cam{camera}", name, START + start, START + start + crops - 1, tuple(pictures))
+
+
+def site(people=30, cameras=2, crops=3, first=0):
+    """Each person passes every camera; nobody is ever seen at the same time as another."""
+    return [
+        cluster(person, 200 * (person * cameras + camera), camera, crops)
+        for person in range(first, first + people)
+        for camera in range(cameras)
+    ]
+
+
+def crowd(people=24):
+    """Walks of (person, start, seconds, lane), in threes."""
+    return [(person, 4.5 * (person // 3), 3.0, person % 3) for person in range(people)]
+
+
+def write_video(path, walks, seconds=None, codec="mpeg4", **container_options):
+    seconds = seconds or max(start + length for _, start, length, _ in walks) + 1
+    with av.open(str(path), "w", options=container_options) as container:
+        stream = container.add_stream(codec, rate=FPS, width=320, height=360, bit_rate=1_500_000)
+        for number in range(round(seconds * FPS)):
+            frame, now = np.zeros((360, 320, 3), np.uint8), number / FPS
+            for person, start, length, lane in walks:
+                if start <= now < start + length:
+                    left, top = round(10 + min(250, 80 * length) * (now - start) / length), 12 + 116 * lane
+                    frame[top : top + 96, left : left + 40] = figure(person, number)
+            picture = av.VideoFrame.from_ndarray(frame, "bgr24")
+            picture.pts, picture.time_base = number, Fraction(1, FPS)
+            container.mux(stream.encode(picture))
+        container.mux(stream.encode())
+    return path
+
+
+def detector():
+    def detect(frame):
+        parts = cv2.connectedComponentsWithStats((frame.max(2) > 40).astype(np.uint8))[2][1:]
+        return [(left, top, left + width, top + height, 0.9) for left, top, width, height, area in parts if area > 500]
+
+    return detect
