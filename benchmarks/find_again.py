@@ -3,6 +3,7 @@
 The clip is a folder with video.* and MOTChallenge labels in gt.txt. Every labelled box, once a second,
 is a query. Crops within 2 s of it are left out of the gallery, and each cluster is embedded from the
 rest as serving embeds it. A match is right if most of its remaining crops show the query's person.
+Tracking labels give someone a new number each time they walk back in; --same joins those.
 """
 
 import argparse
@@ -12,7 +13,6 @@ from pathlib import Path
 
 import numpy as np
 from measuring import passerby, report, video_in
-
 from passerby.core.images import cut_out
 from passerby.core.log import Topic, open_log
 from passerby.core.models import Models
@@ -23,6 +23,7 @@ from passerby.ingest.video import Video
 from passerby.tracker.boxes import iou
 
 LEFT_OUT_SECONDS = 2
+MIN_OVERLAP = 0.3  # the labelled boxes are looser than the detector's
 NOBODY = -1
 
 
@@ -44,13 +45,16 @@ class Labels:
     def person_in(self, crop: Crop) -> int:
         boxes = self._rows[self._rows[:, 0] == np.abs(self._times - crop.time).argmin() + 1]
         overlaps = iou(np.array([crop.box]), boxes[:, 2:6])[0]
-        return int(boxes[overlaps.argmax(), 1]) if overlaps.max(initial=0) >= 0.5 else NOBODY
+        return int(boxes[overlaps.argmax(), 1]) if overlaps.max(initial=0) >= MIN_OVERLAP else NOBODY
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clip", type=Path)
-    clip = parser.parse_args().clip
+    parser.add_argument("--same", nargs="*", default=[], metavar="A=B", help="labels that are one person, such as 3=11")
+    options = parser.parse_args()
+    clip = options.clip
+    first_label = {int(label): int(group.split("=")[0]) for group in options.same for label in group.split("=")}
     with tempfile.TemporaryDirectory() as data:
         passerby("run", video_in(clip), "--once", "--start", 0, "--data", data)
         with open_log(settings := Settings(data=Path(data))) as log:
@@ -61,7 +65,7 @@ if __name__ == "__main__":
     report(clusters=len(clusters), of_one_person=float(np.mean([len(set(each) - {NOBODY}) <= 1 for each in people])))
     for model in models:
         features = [model.backbone([crop.jpeg for crop in cluster.crops]) for cluster in clusters]
-        right, findable = [], []
+        answers = []
         for (time, person, _), query in zip(labels.queries, model([picture for *_, picture in labels.queries])):
             kept = [np.array([abs(crop.time - time) > LEFT_OUT_SECONDS for crop in each.crops]) for each in clusters]
             left = [index for index, crops in enumerate(kept) if crops.any()]
@@ -69,11 +73,12 @@ if __name__ == "__main__":
                 np.array([features[index][kept[index]].mean(0) for index in left]), [camera] * len(left)
             )
             shown = [Counter(people[index][kept[index]]).most_common(1)[0][0] for index in left]
-            right.append(shown[(gallery @ query).argmax()] == person)
-            findable.append(person in shown)
+            answers.append((person, shown[(gallery @ query).argmax()]))
+        right_person = [first_label.get(asked, asked) == first_label.get(found, found) for asked, found in answers]
+        same_label = [asked == found for asked, found in answers]
         report(
             model=model.name,
-            queries=len(right),
-            first_match_right=float(np.mean(right)),
-            findable=float(np.mean(findable)),
+            queries=len(answers),
+            right_person=float(np.mean(right_person)),
+            same_label=float(np.mean(same_label)),
         )

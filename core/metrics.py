@@ -17,7 +17,7 @@ UNREADABLE_MESSAGES = Counter("passerby_unreadable_messages_total", "Messages th
 STAGE_FAULTS = Counter("passerby_stage_faults_total", "Steps that failed and will be tried again", ["stage"])
 
 POOL_CLUSTERS = Gauge("passerby_pool_clusters", "Clusters in the trainer's pool")
-TRAINING_STEPS = Counter("passerby_training_steps_total", "Optimiser steps", ["part"])
+TRAINING_STEP_SECONDS = Histogram("passerby_training_step_seconds", "Time for one optimiser step", ["part"])
 TRAINING_LOSS = Gauge("passerby_training_loss", "TCP loss of the last step", ["part"])
 ANCHOR_COSINE = Gauge("passerby_anchor_centroid_cosine", "Mean cosine of labelled anchors and their centroids")
 CONFLICT_RATE = Gauge("passerby_conflict_ratio", "Estimated share of batches in which one person is two rivals")

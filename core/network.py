@@ -2,6 +2,7 @@
 
 import copy
 import io
+import math
 import warnings
 from contextlib import suppress
 from pathlib import Path
@@ -18,11 +19,12 @@ from .settings import Settings
 from .weights import DownloadFailed, local_backbone_weights
 
 STRIPES = 8
+CENTRE_SPREAD = 0.25  # of the width; a crop's sides are mostly background
 STRIDES = range(4, 17)  # colour and texture tell people apart better than the object classes of later stages
 
 
 class Network(nn.Module):
-    """With `stripes` pooling, three middle stages are each averaged over horizontal bands; `global` averages the last."""
+    """`stripes` pooling averages three middle stages over horizontal bands; `global` averages the last stage."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
@@ -34,21 +36,18 @@ class Network(nn.Module):
         self._taps = middle if striped and middle else [len(stages) - 1]
         self.body.prune_intermediate_layers(self._taps)
         with torch.no_grad():
-            heights = [each.shape[2] for each in self.eval()._maps(torch.zeros(1, 3, *self.size))]
-        # A product with a fixed matrix exports to ONNX for any height, which adaptive pooling does not.
-        self.bands = nn.ParameterList(
-            nn.Parameter(
-                functional.adaptive_avg_pool1d(torch.eye(height), min(STRIPES, height) if striped else 1), False
-            )
-            for height in heights
-        )
+            shapes = [each.shape[2:] for each in self.eval()._maps(torch.zeros(1, 3, *self.size))]
+        # Products with fixed matrices export to ONNX for any size, which adaptive pooling does not.
+        self.bands = nn.ParameterList(_bands(height, STRIPES if striped else 1) for height, _ in shapes)
+        self.columns = nn.ParameterList(_columns(width, CENTRE_SPREAD if striped else math.inf) for _, width in shapes)
         self._frozen = self._stages_up_to(settings.frozen_stages)
         for module in self._frozen:
             for parameter in module.parameters(recurse=False):
                 parameter.requires_grad = False
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return torch.cat([(each.mean(3) @ bands).flatten(1) for each, bands in zip(self._maps(pixels), self.bands)], 1)
+        pooling = zip(self._maps(pixels), self.columns, self.bands)
+        return torch.cat([((each * columns).sum(3) @ bands).flatten(1) for each, columns, bands in pooling], 1)
 
     def train(self, mode: bool = True) -> "Network":
         super().train(mode)
@@ -79,6 +78,15 @@ class Network(nn.Module):
         named = list(self.body.named_modules())[1:]
         inside = [index for index, (name, _) in enumerate(named) if stages and f"{name}.".startswith(f"{stages[-1]}.")]
         return [module for _, module in named[: max(inside, default=-1) + 1]]
+
+
+def _bands(height: int, count: int) -> nn.Parameter:
+    return nn.Parameter(functional.adaptive_avg_pool1d(torch.eye(height), min(count, height)), requires_grad=False)
+
+
+def _columns(width: int, spread: float) -> nn.Parameter:
+    offsets = (torch.arange(width) + 0.5) / width - 0.5
+    return nn.Parameter((-((offsets / spread) ** 2) / 2).softmax(0), requires_grad=False)
 
 
 def _pretrained(settings: Settings) -> nn.Module:

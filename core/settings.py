@@ -64,7 +64,7 @@ class Settings(BaseSettings):
 
     # Ingest
     detector: str = "yolox-nano"
-    detector_size: int = Field(640, ge=160, le=2560)
+    detector_pixels: int = Field(640 * 360, ge=160 * 160, le=3840 * 2160)
     detections_per_second: float = Field(5, gt=0, le=240)
     min_track_seconds: float = Field(1, ge=0)
     piece_seconds: float = Field(15, ge=2, le=120)

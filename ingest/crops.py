@@ -14,7 +14,7 @@ from ..tracker.boxes import shared_area, sizes
 MIN_GAP_SECONDS = 1.0
 CLEAR_COVER = 0.2  # share of the box that others may cover in a clear crop
 WORST_COVER = 0.6  # a person who is never clear still gets one crop, if it is this good
-MIN_SCORE = 0.4
+MIN_SCORE = 0.55  # weaker boxes keep a track alive, but are often half a person or a post
 OBSTACLE_SCORE = 0.3
 BEHIND_WEIGHT = 0.5  # someone behind hides nothing, but shows in the crop
 AT_EDGE_WEIGHT = 0.4  # the frame's edge may cut the person

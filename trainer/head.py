@@ -18,6 +18,7 @@ WHITENING_ROUNDS = 3
 WHITENING_SHRINKAGE = 0.3
 PROJECTION_COLUMN_NORM = 0.6  # the learning rate is set for this
 LEARNING_RATE = 3e-4
+FIRST_ROUNDS = 2
 STEPS_PER_ROUND = 80
 BATCH_FACTOR = 2  # steps are cheap here, so batches are larger
 
@@ -41,7 +42,7 @@ def fit_head(
 
     rounds = 1
     if projection is None:
-        projection, rounds = start, 2
+        projection, rounds = start, FIRST_ROUNDS
         people = material.separation.track[material.cluster_of]
         for done in range(WHITENING_ROUNDS * settings.whiten):
             if done and not in_time():

@@ -1,5 +1,6 @@
 """One guess at who is who, ready to train on."""
 
+import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,6 +30,7 @@ class Exercise:
         self.batches = Batches(lesson.material, lesson.people, settings, rng)
         self.objective = Objective(lesson.material, lesson.people, lesson.vectors, settings).to(device)
         self._anchor_optimiser = torch.optim.Adam(self.objective.parameters(), ANCHOR_LEARNING_RATE)
+        self._last_step = time.perf_counter()
 
     def backward(self, vectors: Tensor, crops: np.ndarray, part: str) -> None:
         """Leave the loss's gradient on whatever made `vectors`, and move the anchors."""
@@ -36,7 +38,8 @@ class Exercise:
         self._anchor_optimiser.zero_grad()
         loss.backward()
         self._anchor_optimiser.step()
-        metrics.TRAINING_STEPS.labels(part).inc()
+        began, self._last_step = self._last_step, time.perf_counter()
+        metrics.TRAINING_STEP_SECONDS.labels(part).observe(self._last_step - began)
         metrics.TRAINING_LOSS.labels(part).set(loss.item())
         metrics.CONFLICT_RATE.set(float(np.mean(self.objective.conflicts)))
         if len(self.objective.tcp.anchors):

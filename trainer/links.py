@@ -17,7 +17,7 @@ from .switches import split_switches
 NEIGHBOURS = 12
 NEIGHBOURS_PER_CAMERA = 2
 CANDIDATES = 64
-MIN_OVERLAP = 0.35
+MIN_OVERLAP = 0.3
 ROWS_AT_ONCE = 1024
 
 Apart = Callable[[np.ndarray, np.ndarray], np.ndarray]

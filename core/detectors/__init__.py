@@ -21,11 +21,11 @@ def load_detector(settings: Settings) -> Detector:
     if name == "detr":
         from .detr import Detr
 
-        return Detr(settings.detector_size, settings.models)
+        return Detr(settings.detector_pixels, settings.models)
     if name == "yolox-nano" or name.lower().endswith(".onnx"):
         from .yolox import Yolox, nano_weights
 
-        return Yolox(nano_weights(settings.models) if name == "yolox-nano" else Path(name), settings.detector_size)
+        return Yolox(nano_weights(settings.models) if name == "yolox-nano" else Path(name), settings.detector_pixels)
     if ":" not in name:
         raise PasserbyError(f"Unknown detector {name!r}. Use yolox-nano, detr, a YOLOX .onnx file or module:factory.")
     try:

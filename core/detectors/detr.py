@@ -20,7 +20,7 @@ MAX_OVERLAP = 0.6
 
 
 class Detr:
-    def __init__(self, long_side: int, folder: Path | None) -> None:
+    def __init__(self, pixels: int, folder: Path | None) -> None:
         disable_progress_bar()
         local = folder and folder / "detr-resnet-50"
         try:
@@ -32,13 +32,13 @@ class Detr:
                 f"Cannot load {REPOSITORY}: {first_line(error)}.\nCopy it into PASSERBY_MODELS as detr-resnet-50."
             ) from None
         self._person: int = self._network.config.label2id["person"]
-        self._long_side = long_side
+        self._pixels = pixels
 
     @torch.inference_mode()
     def __call__(self, frame: np.ndarray) -> np.ndarray:
         torch.set_num_threads(1)  # for the calling thread; ingest runs several frames at once
         height, width = frame.shape[:2]
-        scale = self._long_side / max(height, width)
+        scale = (self._pixels / (height * width)) ** 0.5
         pixels = network_input(resize(frame, round(width * scale), round(height * scale))[None])
         found = self._network(pixel_values=torch.from_numpy(pixels))
         scores = found.logits[0].softmax(1)[:, self._person].numpy()

@@ -109,7 +109,10 @@ def test_run_keeps_serving_and_learning_until_it_is_stopped(clip, tmp_path):
         )
         metrics = httpx.get(f"http://127.0.0.1:{port}/metrics").text
     assert process.returncode == 0
-    for line in ('passerby_clusters_published_total{camera="hall"} 24', 'passerby_training_steps_total{part="head"}'):
+    for line in (
+        'passerby_clusters_published_total{camera="hall"} 24',
+        'passerby_training_step_seconds_count{part="head"}',
+    ):
         assert line in metrics
 
 

@@ -5,11 +5,14 @@ import pytest
 import scenes
 import torch
 from passerby.core.detectors import load_detector
+from passerby.core.detectors.yolox import _for_any_frame_size, nano_weights
 from passerby.core.embedder import Backbone, Head, network_input
 from passerby.core.errors import PasserbyError
 from passerby.core.models import Models, base_model
 from passerby.core.network import Network
 from passerby.core.settings import Settings
+from passerby.core.weights import DownloadFailed, onnx_session
+from running import missing
 
 
 def variant(base, number):
@@ -88,3 +91,13 @@ def test_a_model_of_the_wrong_kind_is_named(tmp_path, base):
         load_detector(Settings(detector=str(path)))
     with pytest.raises(PasserbyError, match="not a usable ONNX model"):
         Backbone(base.backbone.onnx[:1000], 1)
+
+
+def test_the_rewritten_yolox_gives_the_numbers_of_the_original():
+    try:
+        original = nano_weights(Settings().models).read_bytes()
+    except DownloadFailed as error:
+        missing(str(error))
+    picture = {"images": np.random.default_rng(0).uniform(0, 255, (1, 3, 416, 416)).astype(np.float32)}
+    outputs = [onnx_session(model, "").run(None, picture)[0] for model in (original, _for_any_frame_size(original))]
+    np.testing.assert_allclose(*outputs, atol=1e-3)

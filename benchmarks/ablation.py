@@ -1,0 +1,177 @@
+"""The paper's ablation, and the worth of each addition, at an equal short budget.
+
+Every variant trains the head alone on the frozen backbone's features, for the same number of steps.
+STREAM is as for market.py, with truth.csv (track,person) too; the truth reaches only the variants
+that are said to use labels, and the count of conflicts.
+"""
+
+import argparse
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from market import identified, read
+from measuring import report
+from passerby.core.embedder import Head, unit
+from passerby.core.log import Topic, open_log
+from passerby.core.models import base_model
+from passerby.core.records import Cluster
+from passerby.core.settings import Settings
+from passerby.ingest.importing import import_manifest
+from passerby.trainer import TCP
+from passerby.trainer.batches import Batches
+from passerby.trainer.head import BATCH_FACTOR, FIRST_ROUNDS, STEPS_PER_ROUND, fit_head
+from passerby.trainer.material import LabelledCrops, Material, sum_by
+from passerby.trainer.ranking import rank
+from passerby.trainer.separation import numbered
+from sklearn.cluster import DBSCAN
+from torch import Tensor
+from torch.nn.functional import cross_entropy, dropout, normalize, softplus
+
+SEEDS = (0, 1, 2)
+STEPS = FIRST_ROUNDS * STEPS_PER_ROUND
+BASELINE_LEARNING_RATE = 3e-3
+ADDITIONS = ("whiten", "camera_aware", "link_tracks", "remember_centroids", "leave_one_out", "split_switches")
+
+
+class Study:
+    def __init__(self, stream: Path) -> None:
+        with tempfile.TemporaryDirectory() as data, open_log(settings := Settings(data=Path(data))) as log:
+            import_manifest(stream / "stream.csv", log, settings)
+            self.clusters = list(log.table(Topic.CLUSTERS, Cluster).values())
+        person_of = dict(line.split(",") for line in (stream / "truth.csv").read_text().split()[1:])
+        by_picture = {Path(row["path"]).read_bytes(): person_of[row["track"]] for row in read(stream / "stream.csv")}
+        self.material = Material(self.clusters, LabelledCrops(), settings.cluster_gap_seconds)
+        self.truth = numbered([by_picture[jpeg] for jpeg in self.material.jpegs])
+        self.tracks = self.material.cluster_of
+        backbone = base_model(settings).backbone
+        self.features = backbone(self.material.jpegs)
+        self.tests = [
+            (rows, backbone([Path(row["path"]) for row in rows]))
+            for rows in (read(stream / "query.csv"), read(stream / "gallery.csv"))
+        ]
+        self.plain = Head((), self.features.mean(0)[None], self.features.std(0)[None] + 1e-3, np.zeros(0))
+        self.standard = torch.from_numpy(self.plain.standardise(self.features, self.material.cameras))
+
+    def score(self, name: str, learn: Callable[[int], Head]) -> None:
+        scores = []
+        for seed in SEEDS:
+            torch.manual_seed(seed)
+            head = learn(seed)
+            queries, gallery = (head(features, [row["camera"] for row in rows]) for rows, features in self.tests)
+            ranking = rank(queries @ gallery.T, *(identified(rows) for rows, _ in self.tests))
+            scores.append((100 * ranking.average_precisions.mean(), 100 * ranking.cmc(1)))
+        (mean_ap, rank1), spread = np.mean(scores, 0).tolist(), float(np.std(scores, 0, ddof=1)[0])
+        report(variant=name, mAP=mean_ap, spread=spread, rank1=rank1)
+
+    def quarter(self, seed: int) -> np.ndarray:
+        """Labels for a quarter of the people, and -1 for the rest."""
+        people = self.truth.max() + 1
+        labels = np.random.default_rng(seed).permutation(people)[self.truth]
+        return np.where(labels < people // 4, labels, -1)
+
+    def ours(self, seed: int, labels: np.ndarray | None = None, **changes: object) -> Head:
+        settings, material, features = Settings(**changes), self.material, self.features
+        if labels is not None:
+            known = np.flatnonzero(labels >= 0)
+            labelled = LabelledCrops(
+                [b""] * len(known), list(map(str, labels[known])), [material.cameras[crop] for crop in known]
+            )
+            rest = [self.clusters[index] for index in np.unique(self.tracks[labels < 0])]
+            material, features = (
+                Material(rest, labelled, settings.cluster_gap_seconds),
+                np.concatenate([features[labels < 0], features[known]]),
+            )
+        return fit_head(material, features, None, settings, np.random.default_rng(seed), lambda: True)[0]
+
+    def baseline(
+        self, seed: int, labels: np.ndarray | None, loss: str | None, start: Head | None = None, steps: int = STEPS
+    ) -> Head:
+        """Softmax on the crops that have `labels`, and `loss` on separated batches of the others."""
+        labels = np.full(len(self.tracks), -1) if labels is None else labels
+        rng, known, classes = np.random.default_rng(seed), np.flatnonzero(labels >= 0), labels.max() + 1
+        random = torch.randn(self.standard.shape[1], 256) * 0.6 / self.standard.shape[1] ** 0.5
+        projection = (torch.tensor(start.projection) if start else random).requires_grad_()
+        layer = TCP(256, classes, Settings().scale, leave_one_out=False)
+        if classes:
+            centres = sum_by(labels[known], normalize(self.standard[known] @ projection.detach()).numpy())
+            layer.anchors.data = Settings().scale * torch.from_numpy(unit(centres))
+        # A labelled crop stands alone here, so that no unlabelled batch draws it.
+        groups = numbered(np.where(labels < 0, self.tracks, -1 - np.arange(len(labels))).tolist())
+        batches = Batches(self.material, groups, Settings(), rng)
+        optimiser = torch.optim.Adam(
+            [{"params": [projection]}, {"params": layer.anchors, "lr": 3e-2}], BASELINE_LEARNING_RATE
+        )
+        for _ in range(steps):
+            unlabelled = batches.draw(BATCH_FACTOR) if loss else np.zeros(0, int)
+            labelled = rng.choice(known, min(len(known), 64 if loss else 128), replace=False)
+            targets = torch.from_numpy(
+                np.concatenate([labels[labelled], classes + numbered(groups[unlabelled].tolist())])
+            )
+            vectors = normalize(
+                dropout(self.standard[np.concatenate([labelled, unlabelled])], Settings().dropout) @ projection
+            )
+            optimiser.zero_grad()
+            (
+                _triplet_loss(vectors, targets)
+                if loss == "triplet"
+                else cross_entropy(layer(vectors, targets), targets)
+            ).backward()
+            optimiser.step()
+        return replace(self.plain, projection=projection.detach().numpy())
+
+    def self_training(self, seed: int) -> Head:
+        """Half of the steps on the labelled quarter; then its clusters of all the tracks stand in for labels."""
+        first = self.baseline(seed, self.quarter(seed), None, steps=STEPS // 2)
+        tracks = unit(sum_by(self.tracks, first(self.features, self.material.cameras)))
+        distances = (1 - tracks @ tracks.T).clip(0)
+        radius = float(np.median(np.partition(distances, 1)[:, 1]))
+        found = DBSCAN(radius, min_samples=1, metric="precomputed").fit_predict(distances)
+        return self.baseline(seed, found[self.tracks], None, first, STEPS // 2)
+
+    def conflicts(self, gap_seconds: float, batches: int = 3000) -> None:
+        """How many batches of 48 tracks, the paper's size, hold one person twice."""
+        settings = Settings(cluster_gap_seconds=gap_seconds, clusters_per_batch=48)
+        material = Material(self.clusters, LabelledCrops(), gap_seconds)
+        source = Batches(material, self.tracks, settings, np.random.default_rng(0))
+        drawn = [source.draw() for _ in range(batches)]
+        counts = np.array([(len(set(self.tracks[crops])), len(set(self.truth[crops]))) for crops in drawn])
+        tracks, people = counts.T
+        report(
+            T_l=gap_seconds,
+            tracks_per_batch=float(tracks.mean()),
+            batches_in_conflict=float((people < tracks).mean()),
+            repeats_per_100_tracks=float(100 * (tracks - people).sum() / tracks.sum()),
+        )
+
+
+def _triplet_loss(vectors: Tensor, targets: Tensor) -> Tensor:
+    """Batch-hard, with a soft margin (Hermans et al., 2017)."""
+    cosines, same = vectors @ vectors.T, targets[:, None] == targets
+    return softplus(
+        Settings().scale * (cosines.masked_fill(same, -1).amax(1) - cosines.masked_fill(~same, 1).amin(1))
+    ).mean()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("stream", type=Path)
+    study = Study(parser.parse_args().stream)
+    study.score("labelled quarter only", lambda seed: study.baseline(seed, study.quarter(seed), None))
+    study.score("softmax on cluster ids", lambda seed: study.baseline(seed, study.tracks, None))
+    study.score("self-training from the labelled quarter", study.self_training)
+    study.score("triplet loss", lambda seed: study.baseline(seed, None, "triplet"))
+    study.score("TCP unsupervised", lambda seed: study.baseline(seed, None, "tcp"))
+    study.score("TCP with the labelled quarter", lambda seed: study.baseline(seed, study.quarter(seed), "tcp"))
+    study.score("softmax on true labels", lambda seed: study.baseline(seed, study.truth, None))
+    study.score("passerby unsupervised", study.ours)
+    study.score("passerby with the labelled quarter", lambda seed: study.ours(seed, study.quarter(seed)))
+    for addition in ADDITIONS:
+        study.score(
+            f"passerby without {addition}", lambda seed, addition=addition: study.ours(seed, **{addition: False})
+        )
+    for gap in (120, 0):
+        study.conflicts(gap, 1000)
