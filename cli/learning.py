@@ -48,9 +48,7 @@ def train(
         print_json(report)
     elif report:
         unread = f" {report.clusters_unread:,} clusters are left for the next run." if report.clusters_unread else ""
-        print(
-            f"Published {len(report.published)} versions from {report.pool:,} clusters; {report.model} is served.{unread}"
-        )
+        print(f"New versions: {len(report.published)}, from {report.pool:,} clusters. Serving {report.model}.{unread}")
 
 
 @with_settings("backbone")

@@ -34,7 +34,7 @@ class Look:
 
 
 class Watcher:
-    """One detector on a pool of threads, for any number of sources. The caller's thread decodes and tracks meanwhile."""
+    """One detector on a pool of threads, for any number of sources. Each caller decodes and tracks meanwhile."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -83,7 +83,7 @@ class Watcher:
             detections = np.asarray(self._detect(pixels), float)
         if detections.size and (detections.ndim != 2 or detections.shape[1] != 5):
             raise PasserbyError(
-                f"The detector gave an array of shape {detections.shape}. Return rows of left, top, right, bottom, score."
+                f"The detector gave the shape {detections.shape}. Return rows of left, top, right, bottom, score."
             )
         return frame.seconds, pixels, detections.reshape(-1, 5)
 

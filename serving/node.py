@@ -88,7 +88,7 @@ class Node:
                 stop.wait(IDLE_SECONDS)
 
     def _step(self) -> bool:
-        """A bounded amount of each job, so that a re-index never holds up new clusters. Returns whether any was left."""
+        """A little of each job, so that a re-index never holds up new clusters. Returns whether any was left."""
         removed = self._expire()
         arrivals, position = read_clusters(self.log, before := self.gallery.position(), "serving")
         if position != before:

@@ -59,7 +59,7 @@ def _device(name: str, local_rank: int) -> torch.device:
 
 
 def _keep_freed_memory() -> None:
-    """glibc returns each large tensor to the kernel when it is freed, and a step then spends its time on page faults."""
+    """glibc returns each large tensor to the kernel when it is freed, and a step then waits on page faults."""
     if platform.libc_ver()[0] == "glibc":
         allocator = ctypes.CDLL(None)
         allocator.mallopt(M_MMAP_THRESHOLD, 32 << 20)

@@ -111,7 +111,7 @@ class Objective(nn.Module):
 
 
 def _usual_likeness(vectors: np.ndarray, centroid_of: np.ndarray) -> float:
-    """The median cosine of two crops of one person on one camera. Centroids more alike than that are likely one person."""
+    """The median cosine of two crops of one person on one camera. Closer centroids are likely one person."""
     order = np.argsort(centroid_of, kind="stable")
     pairs = np.flatnonzero(np.diff(centroid_of[order]) == 0)
     likeness = (vectors[order[pairs]] * vectors[order[pairs + 1]]).sum(1)

@@ -49,7 +49,8 @@ def test_prometheus_scrapes_it(server, tmp_path):
         missing("prometheus is not on PATH")
     port, config = free_port(), tmp_path / "prometheus.yml"
     config.write_text(
-        f"scrape_configs: [{{job_name: p, scrape_interval: 1s, static_configs: [{{targets: ['127.0.0.1:{server.port}']}}]}}]"
+        "scrape_configs:\n- job_name: passerby\n  scrape_interval: 1s\n"
+        f"  static_configs: [targets: ['127.0.0.1:{server.port}']]"
     )
     flags = [f"--config.file={config}", f"--web.listen-address=127.0.0.1:{port}", f"--storage.tsdb.path={tmp_path}/db"]
 
