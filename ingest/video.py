@@ -11,6 +11,7 @@ from typing import Self
 import av
 import av.error
 import numpy as np
+from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
 from ..core.errors import PasserbyError
@@ -91,7 +92,7 @@ class Video:
             bad += packet.is_corrupt
             try:
                 pictures = self._stream.decode(packet)
-            except av.FFmpegError:
+            except av.error.FFmpegError:
                 bad += 1
                 continue
             for picture in pictures:
@@ -111,7 +112,7 @@ class Video:
     def _packets(self) -> Iterator[av.Packet]:
         try:
             yield from self._container.demux()
-        except av.FFmpegError as error:
+        except av.error.FFmpegError as error:
             self.damage = f"broke off ({error.strerror})"
 
     def __enter__(self) -> Self:
@@ -121,7 +122,7 @@ class Video:
         self._container.close()
 
 
-def _open(source: Source) -> "av.container.InputContainer":
+def _open(source: Source) -> InputContainer:
     path = Path(source.location)
     if source.is_file and not path.is_file():
         raise BadVideo(f"{source.label} does not exist, or is not a file. Check the path.")
@@ -143,7 +144,7 @@ def _open(source: Source) -> "av.container.InputContainer":
         problem = "refused the user name or password. Correct them in the URL."
     except av.error.ExitError:
         problem = f"did not answer within {TIMEOUT_SECONDS:.0f} s. Check the address and the camera."
-    except av.FFmpegError as error:
+    except av.error.FFmpegError as error:
         problem = f"cannot be opened: {error.strerror}. Check the address or path, and its permissions."
         if isinstance(error, av.error.InvalidDataError | av.error.EOFError):
             problem = "is not a video, or is cut short before its index. Copy or export it again."

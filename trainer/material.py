@@ -30,7 +30,7 @@ class Material:
         self.labels = numbered(labelled.people)
         self.classes = len(set(labelled.people))
         self.jpegs = [*(crop.jpeg for crop in crops), *labelled.jpegs]
-        self.cameras = [*(clusters[index].camera for index in self.cluster_of), *labelled.cameras]
+        self.cameras = [*(clusters[index].camera for index in self.cluster_of.tolist()), *labelled.cameras]
 
 
 def members(groups: np.ndarray) -> list[np.ndarray]:

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.errors import KafkaError, KafkaTimeoutError, TopicAlreadyExistsError
+from kafka.structs import TopicPartition
 
 from ..errors import PasserbyError, first_line
 from .interface import Entry, Log, Message, Position, Topic
@@ -42,7 +43,7 @@ class KafkaLog(Log):
             self._identity = self._prepare_topics(retention_seconds)
 
     def _prepare_topics(self, retention_seconds: float) -> str:
-        admin = KafkaAdminClient(**self._client)
+        admin: Any = KafkaAdminClient(**self._client)  # pyright's stubs are for kafka-python 2
         try:
             cluster, existing = admin.describe_cluster(), set(admin.list_topics())
             missing = [topic for topic in Topic if self._name(topic) not in existing]
@@ -114,7 +115,7 @@ class KafkaLog(Log):
         for consumer in self._consumers.values():
             consumer.close()
 
-    def _unread(self, consumer: KafkaConsumer, position: Position) -> dict[TopicPartition, range]:
+    def _unread(self, consumer: Any, position: Position) -> dict[TopicPartition, range]:
         partitions = list(consumer.assignment())
         first = consumer.beginning_offsets(partitions, ANSWER_SECONDS * 1000)
         last = consumer.end_offsets(partitions, ANSWER_SECONDS * 1000)
