@@ -55,6 +55,10 @@ def find(log: "Log", settings: "Settings", image: Path, camera: str, limit: int)
     picture = read_image(image)
     with showing_progress() as progress, Node(log, settings) as node:
         node.catch_up(progress)
+        if camera and node.cameras and camera not in node.cameras:
+            progress.say(
+                f"The model does not know the camera {camera!r}, so it allows for none. See `passerby status`."
+            )
         return node.search(picture, f"{getpass.getuser()} (command line)", camera, limit)[1]
 
 

@@ -22,7 +22,13 @@ def start_time(text: str | None, settings: "Settings") -> float | None:
 
 
 @with_settings("detector", "metrics_port")
-def ingest(settings: "Settings", sources: Sources, start: Start = None, json: Json = False) -> None:
+def ingest(
+    settings: "Settings",
+    sources: Sources,
+    start: Start = None,
+    again: Annotated[bool, Option("--again", help="Redo finished files, such as to correct --start.")] = False,
+    json: Json = False,
+) -> None:
     """Detect and track people in video, and publish their clusters."""
     from ..core import metrics
     from ..core.log import open_log
@@ -32,7 +38,7 @@ def ingest(settings: "Settings", sources: Sources, start: Start = None, json: Js
     parsed, origin, stop = parse_sources(sources), start_time(start, settings), stop_on_signal()
     metrics.expose(settings.host, settings.metrics_port)
     with open_log(settings) as log, showing_progress() as progress:
-        report = pipeline.ingest(parsed, log, settings, start=origin, stop=stop, progress=progress)
+        report = pipeline.ingest(parsed, log, settings, start=origin, again=again, stop=stop, progress=progress)
     if json:
         print_json(report)
     elif report.frames or not report.failures:

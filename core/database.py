@@ -64,7 +64,7 @@ class Database:
     def get(self, name: str) -> Any:
         return self.value("SELECT value FROM state WHERE name = ?", [name])
 
-    def put(self, name: str, value: bytes | str | int) -> None:
+    def put(self, name: str, value: bytes | str | float) -> None:
         self.rows("INSERT OR REPLACE INTO state VALUES (?, ?)", [name, value])
 
     @contextmanager

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,15 +54,16 @@ def _read_text(path: Path) -> str:
 
 
 def _lines(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     stripped = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
     return ((number, cells) for number, cells in stripped if any(cells))
 
 
 def _find_header(lines: Iterator[tuple[int, list[str]]], required: Sequence[str]) -> list[str] | None:
-    for _, (_, cells) in zip(range(MAX_LINES_ABOVE_HEADER), lines):
-        if set(required) <= set(header := [cell.lower() for cell in cells]):
-            return header
+    with suppress(csv.Error):  # quotes look wrong under the wrong separator
+        for _, (_, cells) in zip(range(MAX_LINES_ABOVE_HEADER), lines):
+            if set(required) <= set(header := [cell.lower() for cell in cells]):
+                return header
     return None
 
 
@@ -83,6 +85,8 @@ def _rows(
         row = Row(path, number, {name: values.get(name, "") for name in wanted})
         if any(cells[len(header) :]):
             raise PasserbyError(f"{row.place} has more cells than the header. Quote values that hold the separator.")
+        if any("\n" in cell for cell in row.cells.values()):
+            raise PasserbyError(f"{row.place} ends a quoted value that began on an earlier line. Check the quotes.")
         if missing := [name for name in required if not row.cells[name]]:
             raise PasserbyError(f"{row.place} has no {missing[0]}. Fill it in, or remove the line.")
         rows.append(row)

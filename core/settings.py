@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, ValidationError, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
 from .errors import PasserbyError, first_line
@@ -41,48 +41,9 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-class Settings(BaseSettings):
-    """docs/settings.md says what each field does."""
+class Recipe(BaseModel):
+    """The settings that decide what training makes of the same clusters."""
 
-    model_config = SettingsConfigDict(
-        env_prefix=PREFIX, env_ignore_empty=True, extra="forbid", frozen=True, allow_inf_nan=False
-    )
-
-    # Site
-    data: Path = Path("passerby-data")
-    kafka: str | None = Field(None, pattern=r"^[^,\s/]+:\d{1,5}(,[^,\s/]+:\d{1,5})*$")
-    topic_prefix: str = Field("passerby", pattern=r"^[A-Za-z0-9_-]{1,100}$")
-    models: Path | None = None
-    model_store: str | None = None
-    retention_days: float = Field(30, gt=0, le=36500)
-    threads: int = Field(default_factory=usable_cores, ge=1, le=1024)
-    timezone: ZoneInfo = ZoneInfo("UTC")
-    date_order: Literal["day-first", "month-first"] | None = None
-    host: str = "127.0.0.1"
-    port: int = Field(8420, ge=1, le=65535)
-    metrics_port: int | None = Field(None, ge=1, le=65535)
-
-    # Ingest
-    detector: str = "yolox-nano"
-    detector_pixels: int = Field(640 * 360, ge=160 * 160, le=3840 * 2160)
-    detections_per_second: float = Field(5, gt=0, le=240)
-    min_track_seconds: float = Field(1, ge=0)
-    piece_seconds: float = Field(15, ge=2, le=120)
-    crops_per_cluster: int = Field(6, ge=1, le=32)
-    min_person_pixels: int = Field(32, ge=8)
-
-    # Model
-    preset: Literal["default", "paper"] = "default"
-    backbone: str = "mobilenetv3_large_100.ra_in1k"
-    pooling: Literal["stripes", "global"] = "stripes"
-    crop_height: int = Field(128, ge=32, le=512)
-    crop_width: int = Field(64, ge=32, le=512)
-    dimension: int = Field(256, ge=8, le=2048)
-
-    # Training
-    labelled: Path | None = None
-    probe: Path | None = None
-    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     seed: int = Field(0, ge=0)
     pool_clusters: int = Field(10_000, ge=8, le=100_000)
     cluster_gap_seconds: float = Field(120, ge=0)
@@ -104,6 +65,50 @@ class Settings(BaseSettings):
     leave_one_out: bool = True
     split_switches: bool = True
     whiten: bool = True
+
+
+class Settings(BaseSettings, Recipe):
+    """docs/settings.md says what each field does."""
+
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX, env_ignore_empty=True, extra="forbid", frozen=True, allow_inf_nan=False
+    )
+
+    # Site
+    data: Path = Path("passerby-data")
+    kafka: str | None = Field(None, pattern=r"^[^,\s/]+:\d{1,5}(,[^,\s/]+:\d{1,5})*$")
+    topic_prefix: str = Field("passerby", pattern=r"^[A-Za-z0-9_-]{1,100}$")
+    models: Path | None = None
+    model_store: str | None = None
+    retention_days: float | None = Field(None, gt=0, le=36500)
+    threads: int = Field(default_factory=usable_cores, ge=1, le=1024)
+    timezone: ZoneInfo = ZoneInfo("UTC")
+    date_order: Literal["day-first", "month-first"] | None = None
+    host: str = "127.0.0.1"
+    port: int = Field(8420, ge=1, le=65535)
+    metrics_port: int | None = Field(None, ge=1, le=65535)
+
+    # Ingest
+    detector: str = "yolox-nano"
+    detector_pixels: int = Field(640 * 360, ge=160 * 160, le=3840 * 2160)
+    detections_per_second: float = Field(5, ge=1, le=240)
+    min_track_seconds: float = Field(1, ge=0)
+    piece_seconds: float = Field(15, ge=2, le=120)
+    crops_per_cluster: int = Field(6, ge=1, le=32)
+    min_person_pixels: int = Field(32, ge=8)
+
+    # Model
+    preset: Literal["default", "paper"] = "default"
+    backbone: str = "mobilenetv3_large_100.ra_in1k"
+    pooling: Literal["stripes", "global"] = "stripes"
+    crop_height: int = Field(128, ge=32, le=512)
+    crop_width: int = Field(64, ge=32, le=512)
+    dimension: int = Field(256, ge=8, le=2048)
+
+    # Training
+    labelled: Path | None = None
+    probe: Path | None = None
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     kept_versions: int = Field(5, ge=2)
 
     @model_validator(mode="before")
@@ -122,12 +127,12 @@ class Settings(BaseSettings):
         return self
 
     @property
-    def retention_seconds(self) -> float:
-        return self.retention_days * 86400
-
-    @property
     def backbone_is_frozen(self) -> bool:
         return self.backbone.lower().endswith(".onnx")
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        return self.model_dump(include=set(Recipe.model_fields))
 
     @property
     def architecture(self) -> str:

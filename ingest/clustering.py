@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..core.images import encode_jpeg
+from ..core.images import cut_out, encode_jpeg
 from ..core.records import Cluster, Crop, digest
 from ..core.settings import Settings
 from ..tracker import Sighting
@@ -30,8 +30,8 @@ class _Piece:
 class ClusterBuilder:
     """Gathers one source's tracks, and gives a cluster when a track ends or a piece of it is full.
 
-    Ids follow from `salt`, the crops and their seconds into the video. A file's path and dates
-    play no part, so a copy of it gives the same ids.
+    Ids follow from `salt`, a track's first picture, and seconds into the video. So a copy of a file
+    gives the same ids, and a whole file's clusters replace those of a truncated copy.
     """
 
     def __init__(self, camera: str, origin: float, salt: str, settings: Settings) -> None:
@@ -50,7 +50,9 @@ class ClusterBuilder:
         for sighting in look.sightings:
             piece = self._pieces.get(sighting.track)
             if piece is None:
-                track = digest(self._salt, sighting.time, sighting.box.tolist())
+                track = digest(
+                    self._salt, sighting.time, sighting.box.tolist(), cut_out(look.pixels, sighting.box).tobytes()
+                )
                 piece = _Piece(track, sighting.time, sighting.time, sighting.time)
             elif sighting.time - piece.start >= self._settings.piece_seconds:
                 done.append(piece)
@@ -91,7 +93,7 @@ class ClusterBuilder:
             for each in chosen
         )
         return Cluster(
-            id=digest(piece.track, piece.start, [crop.jpeg for crop in crops]),
+            id=digest(piece.track, piece.start),
             camera=self._camera,
             track=piece.track,
             start=self._origin + piece.start,

@@ -13,7 +13,9 @@ from ..core.records import LAST_SECOND
 from ..core.settings import Settings
 
 NUMBER = re.compile(r"\d+([.,]\d+)?")
-COMPACT = re.compile(r"(19|20)\d{6}(\d{6})?")
+COMPACT = re.compile(r"((?:19|20)\d{6})[_T -]?(\d{4}|\d{6}(?:[.,]\d+)?)?")
+DOTTED_CLOCK = re.compile(r"(?<=\d[ T])(\d{1,2})[.-](\d\d)(?:[.-](\d\d))?$")
+SHORT_AND_DASHED = re.compile(r"\d\d-\d\d-\d\d(?!\d)")  # the year could be at either end
 DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d{1,2})[/.-](\d{1,2})[/.-](\d{4}|\d{2})(?!\d)")
 SPREADSHEET_DAYS = (36_526, 73_051)  # the years 2000 to 2099, as spreadsheets count days
 MILLISECONDS_FROM = 1e11
@@ -25,6 +27,7 @@ def parse_times(texts: Sequence[str], places: Sequence[str], settings: Settings)
     numbers = [float(text.replace(",", ".")) for text in texts if NUMBER.fullmatch(text)]
     if len(numbers) == len(texts) and SPREADSHEET_DAYS[0] <= min(numbers) <= max(numbers) < SPREADSHEET_DAYS[1]:
         raise PasserbyError(f"{places[0]}: {texts[0]} could be seconds or a spreadsheet's days. Write it as {EXAMPLE}.")
+    texts = [DOTTED_CLOCK.sub(lambda clock: ":".join(filter(None, clock.groups())), text) for text in texts]
     day_first = _day_first(texts, places, settings)
     times = []
     for text, place in zip(texts, places):
@@ -59,15 +62,17 @@ def _seconds(text: str, day_first: bool, settings: Settings) -> float:
     if NUMBER.fullmatch(text) and not COMPACT.fullmatch(text):
         number = float(text.replace(",", "."))
         return number / 1000 if number >= MILLISECONDS_FROM else number
+    if SHORT_AND_DASHED.match(text) and not settings.date_order:
+        raise ValueError("the year is not clear")
     moment = _moment(text, day_first)
     return (moment if moment.tzinfo else moment.replace(tzinfo=settings.timezone)).astimezone(UTC).timestamp()
 
 
 def _moment(text: str, day_first: bool) -> datetime:
+    if compact := COMPACT.fullmatch(text):
+        return datetime.fromisoformat(f"{compact[1]}T{compact[2] or '00'}")
     with suppress(ValueError):
-        return datetime.fromisoformat(
-            text.replace(" ", "T") if not text.isdigit() else f"{text[:8]}T{text[8:] or '00'}"
-        )
+        return datetime.fromisoformat(text)
     text = re.sub(r"^(\d{4}):(\d\d):(\d\d) ", r"\1-\2-\3 ", text)  # EXIF, which dateutil takes for a time of day
     text = re.sub(r"(?:UTC|GMT)\s*(?=[+-]\d)", "", text)  # dateutil would read UTC+2 as two hours behind
     numeric = DAY_AND_MONTH.search(text)

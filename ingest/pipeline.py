@@ -24,6 +24,7 @@ from .video import BadVideo, Frame, Video
 from .watching import Watcher
 
 MAX_RECONNECT_SECONDS = 5.0
+SPARSE_SECONDS = 1.1
 MAX_CLOCK_DRIFT_SECONDS = 30.0
 
 
@@ -41,13 +42,14 @@ def ingest(
     settings: Settings,
     *,
     start: float | None = None,
+    again: bool = False,
     stop: threading.Event | None = None,
     progress: Progress = SILENT,
     live_allowed: bool = True,
 ) -> IngestReport:
     """Read the files one after another, and every live source at once until `stop` is set.
 
-    A source that fails is named in the report, and the others go on.
+    A source that fails is named in the report, and the others go on. With `again`, finished files are not skipped.
     """
     files = [source for source in sources if source.is_file]
     streams = [source for source in sources if not source.is_file]
@@ -61,7 +63,9 @@ def ingest(
     log.expire()
     with Watcher(settings) as watcher:
         run = _Run(log, settings, watcher, start, stop, progress)
-        run_together([partial(run.read_files, files), *(partial(run.follow, source) for source in streams)], stop)
+        run_together(
+            [partial(run.read_files, files, again), *(partial(run.follow, source) for source in streams)], stop
+        )
     return run.report
 
 
@@ -75,8 +79,8 @@ class _Run:
     progress: Progress
     report: IngestReport = field(default_factory=IngestReport)
 
-    def read_files(self, sources: Sequence[Source]) -> None:
-        finished = set(self.log.table(Topic.SOURCES, FinishedSource))
+    def read_files(self, sources: Sequence[Source], again: bool) -> None:
+        finished = set() if again else set(self.log.table(Topic.SOURCES, FinishedSource))
         for source in takewhile(lambda _: not self.stop.is_set(), sources):
             try:
                 self._read_file(source, finished)
@@ -90,7 +94,7 @@ class _Run:
             key = digest(source.given_name, sha256_of(Path(source.location)))
             if key in finished:
                 self.report.skipped_files += 1
-                self.progress.say(f"{source.label} was ingested before; nothing to add.")
+                self.progress.say(f"{source.label} was ingested before; nothing to add (ingest --again redoes it).")
                 return
             count = self._read_recording(video)
         if not self.stop.is_set():
@@ -104,10 +108,13 @@ class _Run:
         )
         self.progress.say(f"{source.label}: camera {source.camera}, starting at {iso(origin)} by {known_from}.")
         builder = ClusterBuilder(source.camera, origin, source.given_name, self.settings)
-        count = 0
+        count, looks, seconds = 0, 0, 0.0
         for look in self.watcher.watch(self._frames(video), source.camera):
+            looks, seconds = looks + 1, look.seconds
             count += self._publish(builder.add(look))
             self.progress.update(source.camera, look.seconds, video.duration)
+        if seconds > looks * SPARSE_SECONDS:
+            self.progress.say(f"{source.label} averages under one frame a second, too few to follow people well.")
         # Tracks cut by an interruption stay unpublished: the next run gives them whole.
         if not self.stop.is_set():
             count += self._publish(builder.finish())
@@ -163,6 +170,8 @@ class _Run:
             yield frame
 
     def _publish(self, clusters: list[Cluster]) -> int:
+        if clusters:
+            self.log.expire()
         publish_clusters(self.log, clusters)
         self.report.clusters += len(clusters)
         return len(clusters)

@@ -1,5 +1,6 @@
 """What the user's SOURCE arguments mean."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -13,7 +14,9 @@ VIDEO_SUFFIXES = {
     *(".3gp", ".asf", ".avi", ".dav", ".flv", ".m2ts", ".m4v", ".mjpeg", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"),
     *(".mts", ".mxf", ".ogv", ".ts", ".webm", ".wmv", ".264", ".265", ".h264", ".h265", ".hevc"),
 }
-URL = re.compile(r"(?P<scheme>rtsps?|rtmps?|https?)://(?:.*@)?(?P<host>[^/?#]*)(?P<path>[^?#]*)", re.IGNORECASE)
+URL = re.compile(r"(?is)(?P<scheme>rtsps?|rtmps?|https?)://([^/?#]*@)?(?P<host>[^/?#]*)(?P<path>[^?#]*)(?P<query>.*)")
+MISTYPED_URL = re.compile(r"://|:.*@|(?i:^(rtsp|rtmp|http)s?:)")
+MAX_FOLDERS_IN_NAME = 8
 NAMED = re.compile(r"(?P<name>[^=/\\]+)=(?P<location>.+)", re.DOTALL)
 
 
@@ -29,38 +32,57 @@ class Source:
 def parse_sources(arguments: Sequence[str]) -> list[Source]:
     """Files, the videos in folders, URLs and devices. `NAME=SOURCE` names the camera."""
     sources = list(dict.fromkeys(source for argument in arguments for source in _expand(argument)))
-    # Two cameras' files called video.mp4 must not pass for one camera.
-    uses = Counter(source.camera for source in sources if not source.given_name)
-    return [
-        replace(source, camera=_printable("/".join(Path(source.location).absolute().with_suffix("").parts[-2:])))
-        if source.is_file and not source.given_name and uses[source.camera] > 1
-        else source
-        for source in sources
-    ]
+    # Two cameras' files called video.mp4 must not pass for one camera: folders are added until the names differ.
+    for depth in range(2, MAX_FOLDERS_IN_NAME + 2):
+        uses = Counter(source.camera for source in sources if not source.given_name)
+        sources = [
+            replace(source, camera=_printable("/".join(Path(source.location).with_suffix("").parts[-depth:])))
+            if source.is_file and not source.given_name and uses[source.camera] > 1
+            else source
+            for source in sources
+        ]
+    return sources
 
 
 def _expand(argument: str) -> list[Source]:
     named = NAMED.fullmatch(argument)
-    name, location = named.groups() if named and not Path(argument[:255]).exists() else ("", argument)
+    name, location = named.groups() if named and not os.path.exists(argument) else ("", argument)
     name = _printable(name)
-    if url := URL.match(location):
-        place = url["host"] + url["path"]
-        # Recorders tell their cameras apart in the query, which may hold a password as well.
-        channel = "".join(f" {found}" for found in re.findall(r"[?&](channel=\d+)", location, re.IGNORECASE))
-        place = re.sub(r"(?i)(pass(word)?|pwd)=[^&/]*", r"\1=", place) + channel
+    if url := URL.fullmatch(location):
+        place = _without_secrets(url)
         return [Source(location, f"{url['scheme']}://{place}", name or _printable(place), name, is_file=False)]
-    if "://" in location or not location:
-        raise PasserbyError("A source is empty or an unknown kind of URL. Use a path, or rtsp, rtmp or http(s).")
-    path = Path(location).expanduser()
-    if path.is_char_device():
-        return [Source(location, location, name or path.name, name, is_file=False)]
-    files = [path]
-    if path.is_dir():
-        videos = (file for file in path.rglob("*") if file.suffix.lower() in VIDEO_SUFFIXES)
-        files = sorted(file for file in videos if file.is_file() and not file.name.startswith("."))
-        if not files:
-            raise PasserbyError(f"{path} holds no video files. Name a folder that does, or the files themselves.")
+    location = os.path.expanduser(location)
+    if not os.path.exists(location) and (not location or MISTYPED_URL.search(argument)):
+        raise PasserbyError("A source is neither a path nor a known kind of URL. Begin URLs with rtsp:// or http://.")
+    if os.path.exists(location) and Path(location).is_char_device():
+        return [Source(location, location, name or Path(location).name, name, is_file=False)]
+    files = _videos_below(location) if os.path.isdir(location) else [Path(location)]
     return [Source(str(file), _printable(str(file), 4096), name or _printable(file.stem), name) for file in files]
+
+
+def _without_secrets(url: re.Match[str]) -> str:
+    """Host and path. Recorders put passwords in paths and queries too, beside the channel that tells cameras apart."""
+    if "@" in url["path"] + url["query"]:
+        return "hidden"  # either part could be a password that holds @, / or ?
+    channels = "".join(f" {found}" for found in re.findall(r"(?i)[?&_](channel=\d+)", url["path"] + url["query"]))
+    return url["host"] + re.sub(r"(?i)(pass(word|wd)?|pwd)=.*", r"\1=", url["path"]) + channels
+
+
+def _videos_below(top: str) -> list[Path]:
+    """Linked folders are followed, each once."""
+    files, visited = [], set()
+    for folder, inner, names in os.walk(top, followlinks=True):
+        if (real := Path(folder).resolve()) in visited:
+            inner.clear()
+            continue
+        visited.add(real)
+        inner.sort()
+        files += [
+            Path(folder, name) for name in names if Path(name).suffix.lower() in VIDEO_SUFFIXES and name[0] != "."
+        ]
+    if not files:
+        raise PasserbyError(f"{top} holds no video files. Name a folder that does, or the files themselves.")
+    return sorted(files)
 
 
 def _printable(text: str, limit: int = MAX_CAMERA_CHARACTERS) -> str:

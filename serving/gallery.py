@@ -30,6 +30,7 @@ class Indexed:
     """The model that the gallery is searched with, and the last cluster embedded for it."""
 
     model: str
+    backbone: str  # its checksum
     up_to: int
 
 

@@ -3,6 +3,7 @@
 import threading
 import time
 import uuid
+from contextlib import suppress
 from typing import Self
 
 import numpy as np
@@ -10,20 +11,20 @@ import numpy as np
 from ..core import metrics
 from ..core.clusters import read_clusters
 from ..core.database import lock_beside, try_lock
+from ..core.embedder import Embedder
 from ..core.errors import PasserbyError
 from ..core.log import Log, Topic
 from ..core.models import Models
 from ..core.progress import SILENT, Progress
 from ..core.records import Search
 from ..core.settings import Settings
-from ..core.versions import BASE
 from ..core.workers import patiently
 from .gallery import Gallery, Indexed
 from .space import Match, Space
 
 MAX_MATCHES = 1000
 IDLE_SECONDS = 0.5
-EXPIRY_SECONDS = 60
+READING_ATTEMPTS = 5
 NEARLY_CAUGHT_UP = 32  # clusters in one read; a busy site's log never stands still
 
 
@@ -47,16 +48,17 @@ class Node:
                 )
         self.gallery, self._models = Gallery(settings.data), Models(log, settings)
         self._next: Space | None = None
-        self._expired_at = 0.0
         self.caught_up = False
-        # A restart answers at once with the model it had, if that is still kept, and moves on from there.
-        indexed = self.gallery.indexed()
-        resumes = (lasting or not self._writes) and indexed and indexed.model in [BASE, *self._models.versions().kept]
-        self._space = Space(self._models.load(indexed.model if indexed and resumes else None), self.gallery)
+        self._space = Space(self._first_model(resume=lasting or not self._writes), self.gallery)
 
     @property
     def model(self) -> str:
         return self._space.model.name
+
+    @property
+    def cameras(self) -> tuple[str, ...]:
+        """Those that the model has statistics for."""
+        return self._space.model.head.cameras
 
     @property
     def indexed(self) -> int:
@@ -89,12 +91,10 @@ class Node:
 
     def _step(self) -> bool:
         """A little of each job, so that a re-index never holds up new clusters. Returns whether any was left."""
-        removed = self._expire()
+        self._forget(self.gallery.expire(self.log.expire()))
         arrivals, position = read_clusters(self.log, before := self.gallery.position(), "serving")
         if position != before:
-            removed += self.gallery.store(arrivals, position)
-        for space in filter(None, (self._space, self._next)):
-            space.index.remove(removed)
+            self._forget(self.gallery.store(arrivals, position))
         grew = self._space.advance()
         self.caught_up |= len(arrivals) < NEARLY_CAUGHT_UP and self._space.up_to >= self.gallery.last_number()
         self._record_progress()
@@ -120,23 +120,35 @@ class Node:
     def _record_progress(self) -> None:
         metrics.GALLERY_CLUSTERS.set(self.indexed)
         metrics.MODEL_CREATED.set(self._space.model.created)
-        if (indexed := Indexed(self.model, self._space.up_to)) != self.gallery.indexed():
+        if (
+            indexed := Indexed(self.model, self._space.model.backbone.sha256, self._space.up_to)
+        ) != self.gallery.indexed():
             self.gallery.mark_indexed(indexed)
 
-    def _expire(self) -> list[int]:
-        if time.time() - self._expired_at < EXPIRY_SECONDS:
-            return []
-        self._expired_at = time.time()
-        self.log.expire()
-        return self.gallery.expire(time.time() - self._settings.retention_seconds)
+    def _forget(self, numbers: list[int]) -> None:
+        for space in filter(None, (self._space, self._next)):
+            space.index.remove(numbers)
+
+    def _first_model(self, resume: bool) -> Embedder:
+        """A restart answers at once with the model it had, if that still loads, and moves on from there."""
+        if resume and (indexed := self.gallery.indexed()):
+            with suppress(PasserbyError):
+                return self._models.load(indexed.model)
+        return self._models.load()
 
     def _read_what_the_server_indexed(self) -> None:
-        while self._space.advance(may_embed=False):
-            pass
-        indexed = self.gallery.indexed()
-        if indexed and indexed.model != self.model:  # it swapped meanwhile, and dropped the features being read
-            self._space = Space(self._models.load(indexed.model, reuse=self._space.model), self.gallery)
-            self._read_what_the_server_indexed()
+        """A swap drops the features being read, so this goes on until the server's model has held still."""
+        for _ in range(READING_ATTEMPTS):
+            while self._space.advance(may_embed=False):
+                pass
+            indexed = self.gallery.indexed()
+            if indexed and (indexed.model, indexed.backbone) == (self.model, self._space.model.backbone.sha256):
+                return
+            time.sleep(IDLE_SECONDS)
+            self._space = Space(self._first_model(resume=True), self.gallery)
+        raise PasserbyError(
+            f"The server on {self._settings.data} has another model, or is starting. Use its settings, or try again."
+        )
 
     def __enter__(self) -> Self:
         return self

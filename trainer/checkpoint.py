@@ -25,7 +25,7 @@ class Standing:
     unlearnt_crops: int = 0  # arrived since the head was last fitted
     owed_crops: float = 0  # backbone training that the arrivals have earned
     held_below: float = 0.25  # tracks whose lot is lower are held back for the gate
-    labelled: str = ""  # a digest of the labelled set that was last learnt from
+    recipe: str = ""  # a digest of the settings and labels; when it changes, the pool is worth learning again
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,6 @@ class Learner:
         self, clusters: Sequence[Cluster], material: Material, in_time: Callable[[], bool]
     ) -> tuple[Embedder, Lesson] | None:
         """A candidate, and what to teach the backbone next. None if the backbone has diverged."""
-        self.unjudged = False
         self.embed(clusters)
         if self._labelled_features is None or len(self._labelled_features) != len(material.labels):
             self._labelled_features = self._backbone(material.jpegs[material.unlabelled :])

@@ -102,15 +102,17 @@ class _Trainer:
             self._start_again(self._standing.lineage)
         else:
             self._learner = Learner(settings, team, self._base, weights)
-        if (labelled := digest(self._labelled)) != self._standing.labelled:
-            self._standing.labelled = labelled
-            self._earn(len(self._labelled.jpegs))
+        if (recipe := digest(settings.recipe, self._labelled, self._probe)) != self._standing.recipe:
+            self._standing.recipe = recipe
+            self._earn(self._crops())
 
     def run(self) -> TrainingReport:
         schedule = self._schedule
         while not schedule.stop.is_set():
             worked = self._round() if schedule.once else patiently(self._round, "Training", schedule.stop)
-            if (schedule.once and not worked) or (not self._learner.unjudged and not schedule.fits_a_round()):
+            if not (worked and self._learner.unjudged) and (
+                not schedule.fits_a_round() or (schedule.once and not worked)
+            ):
                 break
             if not worked:
                 schedule.stop.wait(IDLE_SECONDS)
@@ -139,22 +141,26 @@ class _Trainer:
         began = time.monotonic()
         learnt, held, standing.held_below = hold_back(self._pool.clusters, standing.held_below)
         self._gate = self._gate or self._make_gate(HeldBackExam(held, learnt, self._settings.cluster_gap_seconds))
-        standing.unlearnt_crops = 0
         if self._gate is None or not (learnt or self._labelled.jpegs):
             self._say_once(
                 "Too little to learn from yet. It takes a dozen or so tracks, "
                 f"seen together or {self._settings.cluster_gap_seconds:g} s apart on one camera."
             )
-            standing.owed_crops, self._learner.unjudged = 0, False
+            standing.unlearnt_crops, standing.owed_crops, self._learner.unjudged = 0, 0, False
             self._save()
             return False
         learnt = with_second_views(learnt, self._settings.crop_gap_seconds)
         material = Material(learnt, self._taught, self._settings.cluster_gap_seconds)
         fitted = self._learner.fit_head(learnt, material, self._schedule.in_time)
         if fitted is None:
+            standing.unlearnt_crops = 0
             self._retreat("Training diverged; lower learning_rate")
             return True
-        self._save(self._offer(self._gate, fitted[0]))
+        verdict = self._offer(self._gate, fitted[0])
+        self._learner.unjudged = False
+        if self._schedule.in_time():  # a head that was cut short is fitted again by the next run
+            standing.unlearnt_crops = 0
+        self._save(verdict)
         self._schedule.closing_seconds = time.monotonic() - began + self._learner.early_embedding_seconds()
         if self._refusals >= REFUSALS_BEFORE_RETREAT and self._learner.has_strayed:
             self._retreat(f"The gate refused {self._refusals} candidates in a row")
@@ -176,7 +182,7 @@ class _Trainer:
             self._earn(sum(len(cluster.crops) for cluster in added))
             read, standing.clusters_read = read + len(arrivals), standing.clusters_read + len(arrivals)
             self._progress.update("Training", *self._schedule.shown())
-        self._pool.trim(time.time() - self._settings.retention_seconds)
+        self._pool.trim(self._log.expire())
         if self._pool.changed:
             self._gate = None
             self._learner.keep_only(self._pool.members)
@@ -193,7 +199,10 @@ class _Trainer:
     def _offer(self, gate: Gate, candidate: Embedder) -> Verdict:
         newest = next(reversed(self._models.versions().kept), self._base.name)
         if newest != self._best.name:
-            self._best = self._models.load(newest, reuse=candidate)
+            try:
+                self._best = self._models.load(newest, reuse=candidate)
+            except PasserbyError:  # damaged, and perhaps rolled back for that
+                self._best = self._models.load()
         verdict = gate.judge(candidate, [self._best, self._base])
         if verdict.passed:
             version = self._models.publish(candidate, self._standing.lineage, len(self._pool.members), verdict.scores)

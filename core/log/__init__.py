@@ -7,10 +7,15 @@ __all__ = ["Entry", "Log", "Message", "Position", "Topic", "open_log"]
 
 
 def open_log(settings: Settings) -> Log:
+    """The log keeps a retention that is given, so a command without the site's settings deletes nothing early."""
     if settings.kafka:
         from .kafka import KafkaLog
 
-        return KafkaLog(settings.kafka, settings.topic_prefix, settings.retention_seconds)
-    from .embedded import EmbeddedLog
+        log = KafkaLog(settings.kafka, settings.topic_prefix)
+    else:
+        from .embedded import EmbeddedLog
 
-    return EmbeddedLog(settings.data / "log.sqlite", settings.retention_seconds)
+        log = EmbeddedLog(settings.data / "log.sqlite")
+    if settings.retention_days:
+        log.set_retention(settings.retention_days * 86400)
+    return log

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..database import Database
-from .interface import Entry, Log, Message, Position, Topic
+from .interface import DEFAULT_RETENTION_SECONDS, Entry, Log, Message, Position, Topic
 
 SCHEMA = """
 CREATE TABLE messages (
@@ -20,10 +20,9 @@ INSERT INTO state VALUES ('identity', lower(hex(randomblob(8))))
 
 
 class EmbeddedLog(Log):
-    def __init__(self, path: Path, retention_seconds: float) -> None:
+    def __init__(self, path: Path) -> None:
         self._database = Database(path, SCHEMA)
         self._partition: str = self._database.get("identity")
-        self._retention_seconds = retention_seconds
 
     def _publish(self, topic: Topic, messages: Sequence[Message]) -> None:
         with self._database.transaction():
@@ -59,11 +58,15 @@ class EmbeddedLog(Log):
             )
         )
 
-    def expire(self) -> None:
-        oldest = time.time() - self._retention_seconds
+    def set_retention(self, seconds: float) -> None:
+        self._database.put("retention_seconds", seconds)
+
+    def expire(self) -> float:
+        oldest = time.time() - (self._database.get("retention_seconds") or DEFAULT_RETENTION_SECONDS)
         for topic in Topic:
             if topic.expires:
                 self._database.rows("DELETE FROM messages WHERE topic = ? AND published < ?", [topic, oldest])
+        return oldest
 
     def close(self) -> None:
         self._database.close()

@@ -9,6 +9,7 @@ from typing import Self
 from ..errors import PasserbyError
 from ..records import Record, decode, encode
 
+DEFAULT_RETENTION_SECONDS = 30 * 86400
 MAX_MESSAGE_BYTES = 960_000  # inside the default limit of every Kafka broker
 
 # The next offset to read in each partition. The names include the log's identity, so a position
@@ -73,8 +74,11 @@ class Log(ABC):
         """Distinct keys that have a value."""
 
     @abstractmethod
-    def expire(self) -> None:
-        """Drop what is past its retention."""
+    def set_retention(self, seconds: float) -> None: ...
+
+    @abstractmethod
+    def expire(self) -> float:
+        """Drop what is past the retention. Returns the time of publication before which readers must drop it too."""
 
     @abstractmethod
     def close(self) -> None: ...

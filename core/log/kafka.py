@@ -1,23 +1,26 @@
 """The log on Kafka. Readers assign themselves every partition, as each needs the whole topic."""
 
 import logging
+import math
 import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+from kafka.admin import ConfigResource
 from kafka.errors import KafkaError, KafkaTimeoutError, TopicAlreadyExistsError
 from kafka.structs import TopicPartition
 
 from ..errors import PasserbyError, first_line
-from .interface import Entry, Log, Message, Position, Topic
+from .interface import DEFAULT_RETENTION_SECONDS, Entry, Log, Message, Position, Topic
 
 CLUSTER_PARTITIONS = 6
 CONNECT_SECONDS = 5
 ANSWER_SECONDS = 30
+RETENTION_REFRESH_SECONDS = 60
 
 logging.getLogger("kafka").setLevel(logging.CRITICAL)  # it logs each retry; we report the outcome
 
@@ -27,7 +30,7 @@ class BrokerAway(PasserbyError):
 
 
 class KafkaLog(Log):
-    def __init__(self, servers: str, prefix: str, retention_seconds: float) -> None:
+    def __init__(self, servers: str, prefix: str) -> None:
         self._servers, self._prefix = servers, prefix
         self._client: dict[str, Any] = {
             "bootstrap_servers": servers.split(","),
@@ -39,28 +42,24 @@ class KafkaLog(Log):
         self._consumers: dict[Topic, KafkaConsumer] = {}
         self._producing = threading.Lock()
         self._consuming = {topic: threading.Lock() for topic in Topic}  # a consumer serves one thread at a time
-        with self._explained():
-            self._identity = self._prepare_topics(retention_seconds)
+        self._retention_seconds, self._retention_read_at = 0.0, -math.inf
+        self._identity = self._prepare_topics()
 
-    def _prepare_topics(self, retention_seconds: float) -> str:
-        admin: Any = KafkaAdminClient(**self._client)  # pyright's stubs are for kafka-python 2
-        try:
+    def _prepare_topics(self) -> str:
+        expiring = {"cleanup.policy": "compact,delete", "retention.ms": str(DEFAULT_RETENTION_SECONDS * 1000)}
+        with self._admin() as admin:
             cluster, existing = admin.describe_cluster(), set(admin.list_topics())
-            missing = [topic for topic in Topic if self._name(topic) not in existing]
-            for topic in missing:
-                expiry = {"cleanup.policy": "compact,delete", "retention.ms": str(round(retention_seconds * 1000))}
+            for topic in [topic for topic in Topic if self._name(topic) not in existing]:
                 options = {
                     "num_partitions": CLUSTER_PARTITIONS if topic is Topic.CLUSTERS else 1,
                     "replication_factor": min(3, len(cluster["brokers"])),
                     "configs": {"segment.ms": "86400000"}
-                    | (expiry if topic.expires else {"cleanup.policy": "compact"}),
+                    | (expiring if topic.expires else {"cleanup.policy": "compact"}),
                 }
                 with suppress(TopicAlreadyExistsError):  # another stage started at the same moment
                     admin.create_topics({self._name(topic): options})
             admin.wait_for_topics([self._name(topic) for topic in Topic])
-            return f"{cluster['cluster_id']}/{self._prefix}"
-        finally:
-            admin.close()
+        return f"{cluster['cluster_id']}/{self._prefix}"
 
     def _publish(self, topic: Topic, messages: Sequence[Message]) -> None:
         with self._explained():
@@ -106,8 +105,23 @@ class KafkaLog(Log):
         cameras = {message.key: None if message.value is None else message.camera for message in messages}
         return dict(Counter(camera for camera in cameras.values() if camera is not None))
 
-    def expire(self) -> None:
-        """The broker does this, by each topic's retention."""
+    def set_retention(self, seconds: float) -> None:
+        change = {"retention.ms": str(math.ceil(seconds * 1000))}
+        with self._admin() as admin:
+            outcomes = admin.alter_configs([self._resource(topic, change) for topic in Topic if topic.expires])
+            if refusals := [outcome for outcome in outcomes["topic"].values() if outcome != "OK"]:
+                raise KafkaError(refusals[0])
+        self._retention_seconds, self._retention_read_at = seconds, time.monotonic()
+
+    def expire(self) -> float:
+        """The broker does the dropping."""
+        if time.monotonic() - self._retention_read_at > RETENTION_REFRESH_SECONDS:
+            with self._admin() as admin:
+                configs = admin.describe_configs([self._resource(Topic.CLUSTERS, None)], config_filter="all")
+            milliseconds = int(configs["topic"][self._name(Topic.CLUSTERS)]["retention.ms"]["value"])
+            self._retention_seconds = milliseconds / 1000 if milliseconds >= 0 else math.inf
+            self._retention_read_at = time.monotonic()
+        return time.time() - self._retention_seconds
 
     def close(self) -> None:
         if self._producer:
@@ -144,6 +158,14 @@ class KafkaLog(Log):
             if partitions != consumer.assignment():
                 consumer.assign(list(partitions))
             yield consumer
+
+    @contextmanager
+    def _admin(self) -> Iterator[Any]:
+        with self._explained(), closing(KafkaAdminClient(**self._client)) as admin:
+            yield admin
+
+    def _resource(self, topic: Topic, configs: dict[str, str] | None) -> ConfigResource:
+        return ConfigResource("topic", self._name(topic), configs)  # pyright: ignore[reportArgumentType]
 
     def _name(self, topic: Topic) -> str:
         return f"{self._prefix}.{topic}"

@@ -1,6 +1,7 @@
 """One contract, for both logs."""
 
 import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -79,6 +80,13 @@ def test_a_position_from_another_log_reads_from_the_start(log, tmp_path):
         position = drain(other, {})[1]
     log.publish(Topic.CLUSTERS, messages(range(3)))
     assert len(drain(log, position)[0]) == 3
+
+
+def test_a_retention_that_was_given_holds_for_commands_that_give_none(log, settings):
+    assert round((time.time() - log.expire()) / 86400) == 30
+    open_log(settings.model_copy(update={"retention_days": 90})).close()
+    with open_log(settings) as later:
+        assert round((time.time() - later.expire()) / 86400) == 90
 
 
 def test_an_unreadable_message_is_reported_and_passed(log, caplog):

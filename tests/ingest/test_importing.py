@@ -42,6 +42,7 @@ def test_every_track_is_kept_with_its_pictures_untouched(imported, tmp_path):
     [
         CLEAN.replace(",", ";"),
         CLEAN.replace(",", "\t"),
+        "".join('"' + line.replace(",", '";"') + '"\n' for line in CLEAN.splitlines()),
         CLEAN.replace(",", ", "),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("path,camera,time,track", "Path,CAMERA,Time ,Track,Notes"),
@@ -62,6 +63,7 @@ def test_a_manifest_as_people_save_it_reads_like_a_clean_one(imported, saved):
     [
         ("", "no header"),
         (CLEAN.splitlines()[0], "no rows"),
+        (CLEAN.replace("00Z,1", '00Z,"1', 1), "Check its quotes"),
         (CLEAN.replace(",hall,", ",,"), "line 4 has no camera"),
         (CLEAN.replace(",hall,", ",hall,east,"), "line 4 has more cells"),
         (CLEAN.replace("2026-06-13T09:00:01Z", "soon"), "line 3: 'soon' is not a date"),
@@ -96,13 +98,16 @@ def test_a_very_long_track_is_thinned_to_fit_one_message(imported, tmp_path):
         *("2026-06-13 09:00", "2026-06-13T11:00:00+02:00", "2026/06/13 09:00:00", "2026:06:13 09:00:00"),
         *("6/13/2026 9:00 AM", "13.06.26 09:00:00", "13 June 2026 09:00", "Jun 13, 2026 11:00 UTC+2"),
         *("1781341200", "1781341200000", "1781341200,0", "20260613090000", "2026-06-13 09:00:00 UTC"),
+        *("202606130900", "20260613090000.0", "20260613_090000", "13.6.2026 9.00", "2026-06-13 09-00-00"),
     ],
 )
 def test_common_spellings_of_a_time(text):
     assert parse_times([text], ["here"], Settings()) == [NINE_O_CLOCK]
 
 
-@pytest.mark.parametrize("text", ["09:00:00", "June 13", "46186.375", "2026-06-13 09:00 XYZ", "-5", "1e400"])
+@pytest.mark.parametrize(
+    "text", ["09:00:00", "June 13", "46186.375", "2026-06-13 09:00 XYZ", "-5", "1e400", "26-06-13 09:00"]
+)
 def test_a_time_that_would_be_a_guess_is_refused(text):
     with pytest.raises(PasserbyError, match="here"):
         parse_times([text], ["here"], Settings())

@@ -92,7 +92,8 @@ def test_a_truncated_file_gives_what_it_has_and_says_so(log, settings, tmp_path,
     assert "cut short" in report.failures[0]
     assert bool(clusters) == readable
     assert run(log, settings, cut)[0].failures == report.failures
-    assert run(log, settings, whole)[0].failures == []
+    report, clusters = run(log, settings, whole)
+    assert (report.failures, len(clusters)) == ([], 9)
 
 
 def test_rotation_and_the_start_time_come_from_metadata(tmp_path):
@@ -108,11 +109,40 @@ def test_rotation_and_the_start_time_come_from_metadata(tmp_path):
         assert np.abs(next(video.frames()).pixels() - expected.astype(int)).mean() < 1
 
 
-def test_sources_get_distinct_cameras_and_hide_passwords():
-    sources = parse_sources(["a/video.mp4", "b/video.mp4", "door=rtsp://me:p@ss=w/rd@127.0.0.1/x?pwd=w/rd"])
-    assert [source.camera for source in sources] == ["a/video", "b/video", "door"]
-    assert sources[2].label == "rtsp://127.0.0.1/x"
-    assert "w/rd" not in repr(sources)
+def test_a_wrong_start_can_be_corrected(log, settings, clip):
+    run(log, settings, clip, start=0)
+    clusters = run(log, settings, clip, start=scenes.START, again=True)[1]
+    assert (len(clusters), min(cluster.start for cluster in clusters)) == (24, scenes.START)
+
+
+def test_files_of_one_name_are_different_cameras(tmp_path):
+    for camera in "ab":
+        (tmp_path / camera / "monday").mkdir(parents=True)
+        (tmp_path / camera / "monday/0900.mp4").touch()
+    (tmp_path / "a/linked").symlink_to(tmp_path)
+    sources = parse_sources([str(tmp_path / "a"), "~nobody9.mp4"])
+    assert sorted(source.camera for source in sources) == ["a/monday/0900", "b/monday/0900", "~nobody9"]
+
+
+@pytest.mark.parametrize(
+    ("argument", "label"),
+    [
+        ("door=rtsp://me:p@secret@127.0.0.1/x?pwd=secret", "rtsp://127.0.0.1/x"),
+        ("rtsp://me:secret/secret@127.0.0.1/x", "rtsp://hidden"),
+        ("http://127.0.0.1/x?pwd=p@secret", "http://hidden"),
+        ("rtsp://127.0.0.1/user=me_password=secret_channel=2.sdp", "rtsp://127.0.0.1/user=me_password= channel=2"),
+    ],
+)
+def test_a_password_is_in_no_label_or_camera_name(argument, label):
+    (source,) = parse_sources([argument])
+    assert (source.label, "secret" in repr(source)) == (label, False)
+
+
+@pytest.mark.parametrize("argument", ["door=rtsp:/me:secret@127.0.0.1/x", "me:secret@127.0.0.1/x"])
+def test_a_mistyped_url_is_not_echoed(argument):
+    with pytest.raises(PasserbyError, match="neither a path") as caught:
+        parse_sources([argument])
+    assert "secret" not in str(caught.value)
 
 
 def test_one_start_time_for_several_files_of_one_camera_is_refused(log, settings):

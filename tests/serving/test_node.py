@@ -67,3 +67,17 @@ def test_a_search_beside_a_server_reads_its_gallery_and_a_second_server_is_refus
     assert found(log, settings)[0].cluster == server.clusters[2].id
     with pytest.raises(PasserbyError, match="Another server"):
         Node(log, settings, lasting=True)
+
+
+def test_a_search_with_another_model_than_the_servers_is_refused(server, log, settings):
+    with pytest.raises(PasserbyError, match="another model"):
+        found(log, settings.model_copy(update={"crop_height": 96}))
+
+
+def test_a_server_starts_after_its_damaged_model_is_rolled_back(log, settings, base):
+    version = Models(log, settings).publish(base, 0, 0, {})
+    found(log, settings)
+    (settings.data / "models" / version.head.name).write_bytes(b"damaged")
+    Models(log, settings).roll_back()
+    with Node(log, settings, lasting=True) as node:
+        assert node.model == "base"

@@ -1,5 +1,7 @@
 import subprocess
 import sys
+import threading
+import time
 from dataclasses import replace
 
 import cv2
@@ -51,6 +53,28 @@ def test_too_few_clusters_publish_nothing(log, settings):
     assert train(log, settings, once=True).model == "base"
     publish_clusters(log, scenes.site(1))
     assert train(log, settings, once=True).model == "base"
+
+
+def test_a_changed_setting_is_tried_on_the_same_clusters(log, settings):
+    publish_clusters(log, [scenes.cluster(person, 4 * person) for person in range(30)])
+    assert train(log, settings, once=True).published == []
+    assert train(log, changed(settings, cluster_gap_seconds=2), once=True).published
+
+
+def test_a_model_that_could_not_be_published_is_offered_again(log, settings, monkeypatch):
+    faults, publish = [PasserbyError("the broker is away")], Models.publish
+    stop = threading.Event()
+
+    def flaky(*arguments):
+        if faults:
+            raise faults.pop()
+        stop.set()
+        return publish(*arguments)
+
+    monkeypatch.setattr(Models, "publish", flaky)
+    monkeypatch.setattr("passerby.core.workers.RETRY_SECONDS", 0)
+    publish_clusters(log, scenes.site(30))
+    assert train(log, settings, deadline=time.monotonic() + 120, stop=stop).published
 
 
 def test_the_backbone_trains_resumes_and_is_reset(log, settings, base):
