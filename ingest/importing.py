@@ -1,5 +1,7 @@
 """Another tracker's crops into clusters: one for each track, however short or long."""
 
+import re
+import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +20,7 @@ from .dates import parse_times
 MAX_CROPS = 64
 CLUSTERS_PER_WRITE = 200
 FAILURES_SHOWN = 10
+NO_TRACK = re.compile(r"(?i)-1(\.0)?|-|nan|#?n/?a|null|none|#.+[!?]")
 
 
 @dataclass
@@ -54,16 +57,27 @@ def import_manifest(manifest: Path, log: Log, settings: Settings, progress: Prog
 
 def _tracks(manifest: Path, settings: Settings) -> list[list[tuple[float, Row]]]:
     rows = read_manifest(manifest, ["path", "camera", "time", "track"])
+    _check_names(rows)
     times = parse_times([row.cells["time"] for row in rows], [row.place for row in rows], settings)
     tracks: dict[tuple[str, str], dict[tuple[float, Path], Row]] = defaultdict(dict)
     for time, row in zip(times, rows):
-        if len(row.cells["camera"]) > MAX_CAMERA_CHARACTERS:
-            raise PasserbyError(
-                f"{row.place}: the camera's name is over {MAX_CAMERA_CHARACTERS} characters. Shorten it."
-            )
         tracks[row.cells["camera"], row.cells["track"]][time, row.picture] = row
     in_order = [[(key[0], track[key]) for key in sorted(track)] for track in tracks.values()]
     return sorted(in_order, key=lambda track: track[-1][0])
+
+
+def _check_names(rows: list[Row]) -> None:
+    """Refuse what would split one camera in two, or make one track of many people."""
+    spellings: dict[str, str] = {}
+    for row in rows:
+        camera, track = row.cells["camera"], row.cells["track"]
+        first = spellings.setdefault(unicodedata.normalize("NFKC", camera).casefold(), camera)
+        if len(camera) > MAX_CAMERA_CHARACTERS:
+            raise PasserbyError(f"{row.place}: the camera is over {MAX_CAMERA_CHARACTERS} characters. Shorten it.")
+        if first != camera:
+            raise PasserbyError(f"{row.place}: {camera!a} may be the camera {first!a}. Spell each camera one way.")
+        if NO_TRACK.fullmatch(track):
+            raise PasserbyError(f"{row.place}: {track!r} stands for no track. Give it one, or remove the line.")
 
 
 def _cluster(track: list[tuple[float, Row]]) -> Cluster:

@@ -64,6 +64,8 @@ def test_a_manifest_as_people_save_it_reads_like_a_clean_one(imported, saved):
         ("", "no header"),
         (CLEAN.splitlines()[0], "no rows"),
         (CLEAN.replace("00Z,1", '00Z,"1', 1), "Check its quotes"),
+        (CLEAN.replace(",hall,", ",DOOR,"), "line 4: 'DOOR' may be"),
+        (CLEAN.replace("01Z,1", "01Z,-1"), "line 3: '-1' stands for no track"),
         (CLEAN.replace(",hall,", ",,"), "line 4 has no camera"),
         (CLEAN.replace(",hall,", ",hall,east,"), "line 4 has more cells"),
         (CLEAN.replace("2026-06-13T09:00:01Z", "soon"), "line 3: 'soon' is not a date"),
