@@ -22,6 +22,7 @@ HELD_BACK_PEOPLE = 50
 MIN_QUESTIONS = 3
 MAX_STRANGERS = 1000
 STANDARD_ERRORS = 1.64  # a candidate is refused when it is worse with 95% confidence
+SMALLEST_SPREAD = 1e-4  # a model that gives everyone the same vector scores 0
 BACKGROUND_SHARE = 0.16  # of the width, on each side
 
 
@@ -29,7 +30,7 @@ class Exam(Protocol):
     name: str
 
     def marks(self, model: Embedder) -> np.ndarray:
-        """From 0 to 1 for each question; NaN if the model's vectors are not finite."""
+        """One for each question, higher being better; NaN if the model's vectors are not finite."""
         ...
 
 
@@ -57,10 +58,12 @@ def hold_back_people(labelled: LabelledCrops) -> tuple[LabelledCrops, LabelledCr
 
 
 class HeldBackExam:
-    """From one end of a held-back track, find its other end among strangers on the same camera.
+    """From one end of a held-back track, tell its other end from strangers on the same camera, in two ways.
 
-    The camera is no clue, as all the answers share it. Nor are background, light and pose: the query
-    is mirrored, shifted, relit, and given a stranger's background. A mark is 1 / the right answer's rank.
+    Directly, with the query mirrored, shifted, relit and given a stranger's background. And by way of
+    the query's nearest track on another camera, which works only if people look alike across cameras.
+    The camera is no clue, as all the answers share it. A mark is the right answer's lead over the
+    strangers, in standard deviations of their scores.
     """
 
     name = "held_back"
@@ -87,11 +90,19 @@ class HeldBackExam:
 
     def marks(self, model: Embedder) -> np.ndarray:
         queries, answers = model(self._queries, self._cameras), model(self._answers, self._cameras)
-        to_strangers = queries @ model(self._strangers, self._stranger_cameras).T
-        to_answer = (queries * answers).sum(1, keepdims=True)
-        # Ties count against the model, or one that gives everyone the same vector would be perfect.
-        marks = 1 / (1 + ((to_strangers >= to_answer - 1e-5) & self._rivals).sum(1))
-        return marks.reshape(-1, 2).mean(1) + 0 * (to_strangers.sum() + to_answer.sum())
+        strangers = model(self._strangers, self._stranger_cameras)
+        leads = [self._lead(queries, answers, strangers)]
+        elsewhere = np.array(self._cameras)[:, None] != np.array(self._stranger_cameras)
+        if elsewhere.any():
+            undisguised = answers[np.arange(len(answers)) ^ 1]  # each end is the other's answer
+            go_betweens = strangers[np.where(elsewhere, undisguised @ strangers.T, -2).argmax(1)]
+            leads.append(self._lead(go_betweens, answers, strangers))
+        return np.mean(leads, 0).reshape(-1, 2).mean(1)
+
+    def _lead(self, queries: np.ndarray, answers: np.ndarray, strangers: np.ndarray) -> np.ndarray:
+        scores = queries @ strangers.T
+        usual = (scores * self._rivals).sum(1) / self._rivals.sum(1)
+        return ((queries * answers).sum(1) - usual) / (scores[self._rivals].std() + SMALLEST_SPREAD)
 
 
 def _disguised(crop: Picture, stranger: Picture, rng: np.random.Generator) -> np.ndarray:

@@ -42,7 +42,7 @@ class Cheat:
 
 
 def test_knowing_the_camera_wins_nothing(exam):
-    assert exam.marks(Cheat(lambda camera: [camera == "cam0", camera == "cam1", 0.0])).max() < 0.05
+    assert exam.marks(Cheat(lambda camera: [camera == "cam0", camera == "cam1", 0.0])).max() == 0
 
 
 def test_a_probe_set_refuses_too(base):
