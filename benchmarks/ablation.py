@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from market import identified, read
 from measuring import report
-from passerby.core.embedder import Head, unit
+from passerby.core.embedder import Embedder, Head, unit
 from passerby.core.log import Topic, open_log
 from passerby.core.models import base_model
 from passerby.core.records import Cluster
@@ -23,10 +23,12 @@ from passerby.core.settings import Settings
 from passerby.ingest.importing import import_manifest
 from passerby.trainer import TCP
 from passerby.trainer.batches import Batches
+from passerby.trainer.devices import Team
 from passerby.trainer.head import BATCH_FACTOR, FIRST_ROUNDS, STEPS_PER_ROUND, fit_head
 from passerby.trainer.material import LabelledCrops, Material, sum_by
 from passerby.trainer.ranking import rank
 from passerby.trainer.separation import numbered
+from passerby.trainer.tuner import Tuner
 from sklearn.cluster import DBSCAN
 from torch import Tensor
 from torch.nn.functional import cross_entropy, dropout, normalize, softplus
@@ -132,7 +134,32 @@ class Study:
         found = DBSCAN(radius, min_samples=1, metric="precomputed").fit_predict(distances)
         return self.baseline(seed, found[self.tracks], None, first, STEPS // 2)
 
-    def conflicts(self, gap_seconds: float, batches: int = 3000) -> None:
+    def teacher(self, steps: int = 150) -> None:
+        """This addition needs the backbone: one run's averaged and trained weights, on a quarter of the test."""
+        tests = [[row for row in rows if int(row["person"]) % 4 == 1] for rows, _ in self.tests]
+        scores: dict[str, list[float]] = {"teacher": [], "student": []}
+        for seed in SEEDS:
+            torch.manual_seed(seed)
+            settings, paces = Settings(seed=seed), iter([1.0] * steps)
+            head, lesson = fit_head(
+                self.material, self.features, None, settings, np.random.default_rng(seed), lambda: True
+            )
+            tuner = Tuner(settings, Team(settings), head.projection.shape)
+            tuner.train(lesson, head.projection, lambda _, paces=paces: next(paces, None))
+            state = tuner.state()
+            for role, results in scores.items():
+                tuner.restore({name: state[name.replace("teacher.", f"{role}.")] for name in state})
+                backbone = tuner.backbone()
+                sample = backbone(self.material.jpegs[::10])
+                head = Head((), sample.mean(0)[None], sample.std(0)[None], state[f"{role}.projection"].numpy())
+                queries, gallery = (
+                    Embedder(role, backbone, head)([Path(row["path"]) for row in rows]) for rows in tests
+                )
+                results.append(100 * rank(queries @ gallery.T, *map(identified, tests)).average_precisions.mean())
+        for role, results in scores.items():
+            report(weights=role, steps=steps, mAP=float(np.mean(results)), spread=float(np.std(results, ddof=1)))
+
+    def conflicts(self, gap_seconds: float, batches: int = 1000) -> None:
         """How many batches of 48 tracks, the paper's size, hold one person twice."""
         settings = Settings(cluster_gap_seconds=gap_seconds, clusters_per_batch=48)
         material = Material(self.clusters, LabelledCrops(), gap_seconds)
@@ -174,4 +201,5 @@ if __name__ == "__main__":
             f"passerby without {addition}", lambda seed, addition=addition: study.ours(seed, **{addition: False})
         )
     for gap in (120, 0):
-        study.conflicts(gap, 1000)
+        study.conflicts(gap)
+    study.teacher()

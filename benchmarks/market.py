@@ -8,6 +8,7 @@ import argparse
 import csv
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Iterable
 from dataclasses import replace
@@ -57,6 +58,7 @@ class Experiment:
     def budget(self) -> None:
         """One `train --once --minutes N`; also with the query's camera withheld, and scored by scikit-learn."""
         self._import(self.stream)
+        (self.data / "began").write_text(str(time.time()))
         self._train(*KEEP_EVERY_VERSION)
         queries, gallery = self._embed(self.queries), self._embed(self.gallery)
         report(scored_by="passerby", **self._scores(queries @ gallery.T))
@@ -65,16 +67,18 @@ class Experiment:
             camera="withheld", **self._scores(self._embed([{"path": row["path"]} for row in self.queries]) @ gallery.T)
         )
 
-    def curve(self, points: int = 4) -> None:
-        """mAP of versions along an earlier run in the same --data."""
+    def curve(self) -> None:
+        """mAP along the `budget` run that left this --data, drawn as curve.svg there."""
+        from curve import draw
+
+        began, points = float((self.data / "began").read_text()), []
         versions = passerby("models", "--json", "--data", self.data).json["versions"]
-        for index in np.unique(np.geomspace(1, len(versions), points + 1).round().astype(int) - 1)[:-1]:
-            minutes = (versions[index]["created"] - versions[0]["created"]) / 60
-            report(
-                minutes_after_first=minutes,
-                **versions[index]["scores"],
-                **self._test("--model", versions[index]["name"]),
-            )
+        for index in np.unique(np.geomspace(1, len(versions), 5).round().astype(int) - 1):
+            minutes, scores = (versions[index]["created"] - began) / 60, self._test("--model", versions[index]["name"])
+            report(minutes=minutes, **scores)
+            points.append((minutes, scores["mAP"]))
+        report(minutes=0, **(base := self._test("--base")))
+        draw([(0, base["mAP"]), *points], self.data / "curve.svg")
 
     def instalments(self) -> None:
         """Ten instalments to a running trainer, whose pool holds a third of the stream."""
@@ -112,8 +116,6 @@ class Experiment:
 
     def replay(self) -> None:
         """The stream ten times under new ids, through one trainer in this process, whose pool holds a third of it."""
-        import threading
-
         from passerby.trainer.loop import train
 
         self._import(self.stream)

@@ -84,7 +84,9 @@ def _has_yolox(settings: "Settings") -> bool:
 
 
 def _save_query(clip: Path, seconds: float, out: Path, settings: "Settings") -> None:
-    """The clearest person in the frame at `seconds`."""
+    """The most brightly dressed person in clear view at `seconds`, whose matches are easy to check by eye."""
+    import numpy as np
+
     from ..core.detectors import load_detector
     from ..core.images import cut_out, encode_jpeg
     from ..ingest.crops import covered_share
@@ -98,5 +100,11 @@ def _save_query(clip: Path, seconds: float, out: Path, settings: "Settings") -> 
         raise PasserbyError(
             f"The detector {settings.detector} finds nobody in the sample clip. Check it, or use the default."
         )
-    clearest = max(people, key=lambda person: person[4] - covered_share(person[:4], people))
-    out.write_bytes(encode_jpeg(cut_out(pixels, clearest)))
+
+    def appeal(person: np.ndarray) -> float:
+        crop = cut_out(pixels, person)
+        height, width = crop.shape[:2]
+        coat = crop[height // 5 : height // 2, width // 3 : width - width // 3]
+        return person[4] * (1 - covered_share(person[:4], people)) * np.ptp(coat, axis=2).mean() if coat.size else 0
+
+    out.write_bytes(encode_jpeg(cut_out(pixels, max(people, key=appeal))))

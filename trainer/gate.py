@@ -22,7 +22,7 @@ HELD_BACK_PEOPLE = 50
 MIN_QUESTIONS = 3
 MAX_STRANGERS = 1000
 STANDARD_ERRORS = 1.64  # a candidate is refused when it is worse with 95% confidence
-SMALLEST_SPREAD = 1e-4  # a model that gives everyone the same vector scores 0
+TIE = 1e-5
 BACKGROUND_SHARE = 0.16  # of the width, on each side
 
 
@@ -30,7 +30,7 @@ class Exam(Protocol):
     name: str
 
     def marks(self, model: Embedder) -> np.ndarray:
-        """One for each question, higher being better; NaN if the model's vectors are not finite."""
+        """From 0 to 1 for each question; NaN if the model's vectors are not finite."""
         ...
 
 
@@ -62,8 +62,8 @@ class HeldBackExam:
 
     Directly, with the query mirrored, shifted, relit and given a stranger's background. And by way of
     the query's nearest track on another camera, which works only if people look alike across cameras.
-    The camera is no clue, as all the answers share it. A mark is the right answer's lead over the
-    strangers, in standard deviations of their scores.
+    The camera is no clue, as all the answers share it. A mark falls with the logarithm of the right
+    answer's rank, from 1 for first to 0 for last.
     """
 
     name = "held_back"
@@ -91,18 +91,20 @@ class HeldBackExam:
     def marks(self, model: Embedder) -> np.ndarray:
         queries, answers = model(self._queries, self._cameras), model(self._answers, self._cameras)
         strangers = model(self._strangers, self._stranger_cameras)
-        leads = [self._lead(queries, answers, strangers)]
+        standings = [self._standing(queries, answers, strangers)]
         elsewhere = np.array(self._cameras)[:, None] != np.array(self._stranger_cameras)
         if elsewhere.any():
             undisguised = answers[np.arange(len(answers)) ^ 1]  # each end is the other's answer
             go_betweens = strangers[np.where(elsewhere, undisguised @ strangers.T, -2).argmax(1)]
-            leads.append(self._lead(go_betweens, answers, strangers))
-        return np.mean(leads, 0).reshape(-1, 2).mean(1)
+            standings.append(self._standing(go_betweens, answers, strangers))
+        return np.mean(standings, 0).reshape(-1, 2).mean(1)
 
-    def _lead(self, queries: np.ndarray, answers: np.ndarray, strangers: np.ndarray) -> np.ndarray:
-        scores = queries @ strangers.T
-        usual = (scores * self._rivals).sum(1) / self._rivals.sum(1)
-        return ((queries * answers).sum(1) - usual) / (scores[self._rivals].std() + SMALLEST_SPREAD)
+    def _standing(self, queries: np.ndarray, answers: np.ndarray, strangers: np.ndarray) -> np.ndarray:
+        margins = queries @ strangers.T - (queries * answers).sum(1, keepdims=True)
+        # Ties count against the model, or one that gives everyone the same vector would be perfect.
+        ahead = ((margins >= -TIE) & self._rivals).sum(1)
+        standings = 1 - np.log1p(ahead) / np.log1p(self._rivals.sum(1))
+        return np.where(np.isfinite(margins).all(1), standings, np.nan)
 
 
 def _disguised(crop: Picture, stranger: Picture, rng: np.random.Generator) -> np.ndarray:
@@ -123,7 +125,8 @@ class ProbeExam:
     def marks(self, model: Embedder) -> np.ndarray:
         vectors = model(self._probe.jpegs, self._probe.cameras)
         who = Identified.of(self._probe.people, self._probe.cameras, range(len(vectors)))
-        return rank(vectors @ vectors.T, who, who).average_precisions + 0 * vectors.sum()
+        precisions = rank(vectors @ vectors.T, who, who).average_precisions
+        return np.where(np.isfinite(vectors).all(), precisions, np.nan)
 
 
 class Gate:
