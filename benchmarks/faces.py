@@ -10,6 +10,7 @@ from pathlib import Path
 
 from market import write
 from measuring import passerby, report
+from passerby.trainer.history import read_history
 
 FACE_SIZE = ("--set", "crop_height=112", "--set", "crop_width=96")
 
@@ -34,7 +35,10 @@ if __name__ == "__main__":
             ({"path": path, "person": person} for person, _, path in pictures if not person % 2),
         )
         passerby("import", write(Path(scratch, "stream.csv"), stream), *site)
-        passerby("train", "--once", *site, *FACE_SIZE)
+        trained = passerby("train", "--once", "--json", *site, *FACE_SIZE).json
+        report(
+            published=len(trained["published"]), refused=trained["refused"], verdict=read_history(site[1])[-1].reason
+        )
         for choice in (["--base"], []):
             scores = passerby("eval", test, "--json", *choice, *site, *FACE_SIZE).json
             report(

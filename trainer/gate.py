@@ -10,6 +10,7 @@ import numpy as np
 from ..core import metrics
 from ..core.embedder import Embedder, Picture, fit_to
 from ..core.records import Cluster
+from ..core.versions import BASE
 from .augment import relight, shift
 from .history import Verdict
 from .material import LabelledCrops
@@ -20,6 +21,8 @@ from .separation import Separation
 HELD_BACK_TRACKS = 200
 HELD_BACK_PEOPLE = 50
 MIN_QUESTIONS = 3
+QUESTIONS_FOR_PROOF = 50
+NEAR_PERFECT = 0.95
 MAX_STRANGERS = 1000
 STANDARD_ERRORS = 1.64  # a candidate is refused when it is worse with 95% confidence
 TIE = 1e-5
@@ -145,8 +148,13 @@ class Gate:
                 self._marks[rival.name] = [exam.marks(rival) for exam in self._exams]
             for exam, ours, theirs in zip(self._exams, marks, self._marks[rival.name]):
                 gain = ours - theirs
-                if gain.mean() < -STANDARD_ERRORS * gain.std() / np.sqrt(len(gain)):
-                    reason = f"it scores {ours.mean():.3f} on {exam.name}, below {rival.name}'s {theirs.mean():.3f}"
+                doubt = STANDARD_ERRORS * gain.std() / np.sqrt(len(gain))
+                # On worthless tracks every model scores alike, so leaving the base takes proof if it can be had.
+                provable = (
+                    isinstance(exam, HeldBackExam) and len(gain) >= QUESTIONS_FOR_PROOF and theirs.mean() < NEAR_PERFECT
+                )
+                if gain.mean() < -doubt or (rival.name == BASE and provable and gain.mean() <= doubt):
+                    reason = f"it scores {ours.mean():.3f} on {exam.name}, where {rival.name} has {theirs.mean():.3f}"
                     return self._verdict(False, reason, scores)
         return self._verdict(True, "it is no worse", scores)
 

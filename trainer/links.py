@@ -53,13 +53,12 @@ def _neighbourhood_overlaps(vectors: np.ndarray, cameras: np.ndarray) -> Any:
     similarities, nearest = _nearest(vectors, min(CANDIDATES, count - 1))
     same_camera = cameras[nearest][:, :, None] == cameras[nearest][:, None, :]
     rank_on_camera = (same_camera & np.tri(nearest.shape[1], k=-1, dtype=bool)).sum(2)
-    per_camera = max(NEIGHBOURS_PER_CAMERA, 6 // (cameras.max() + 1))
 
     def graph(weights: np.ndarray) -> Any:
         rows, places = np.nonzero(weights)
         return sparse.csr_array((weights[rows, places], (rows, nearest[rows, places])), (count, count))
 
-    best = graph(np.exp(similarities - 1) * (rank_on_camera < per_camera))
+    best = graph(np.exp(similarities - 1) * (rank_on_camera < NEIGHBOURS_PER_CAMERA))
     close = graph(np.broadcast_to(np.arange(nearest.shape[1]) < NEIGHBOURS, nearest.shape))
     weights = best.multiply(best.T).multiply(close + close.T) + sparse.eye_array(count)
     shares = (sparse.diags_array(1 / weights.sum(1)) @ weights).sqrt()

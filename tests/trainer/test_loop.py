@@ -1,3 +1,4 @@
+import random
 import subprocess
 import sys
 import threading
@@ -47,6 +48,17 @@ def test_sparse_sites_are_learnt_and_not_harmed(log, settings, base, site):
     publish_clusters(log, scenes.site(80, **site))
     assert train(log, settings, once=True).published
     assert accuracy(Models(log, settings).load()) > accuracy(base)
+
+
+def test_nothing_is_published_from_shuffled_tracks(log, settings):
+    clusters = scenes.site(150)
+    jpegs = [crop.jpeg for cluster in clusters for crop in cluster.crops]
+    random.Random(0).shuffle(jpegs)
+    publish_clusters(
+        log, [replace(each, crops=tuple(replace(crop, jpeg=jpegs.pop()) for crop in each.crops)) for each in clusters]
+    )
+    report = train(log, changed(settings, passes=0), once=True)
+    assert (report.model, report.refused) == ("base", 1)
 
 
 def test_too_few_clusters_publish_nothing(log, settings):
