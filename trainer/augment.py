@@ -11,6 +11,7 @@ from ..core.records import Cluster, Crop, digest
 
 SHIFT = 0.05  # of the height
 RELIGHTING = 0.15
+GREY_TOLERANCE = 4
 MIN_SHARE_WITH_PAIRS = 0.2
 ERASE_CHANCE = 0.5
 ERASED_SHARE = (0.02, 0.3)
@@ -26,7 +27,8 @@ def shift(crop: np.ndarray, rng: np.random.Generator, mirror: bool) -> np.ndarra
 
 def relight(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """As another camera's exposure and white balance would."""
-    gains = np.exp(RELIGHTING * (rng.normal() + rng.normal(size=3) / 4))
+    has_colour = np.ptp(crop, axis=2).max() > GREY_TOLERANCE  # a night camera's picture stays grey
+    gains = np.exp(RELIGHTING * (rng.normal() + has_colour * rng.normal(size=3) / 4))
     return cv2.transform(crop, np.diag(gains))
 
 

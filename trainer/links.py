@@ -35,7 +35,8 @@ def guess_people(material: Material, vectors: np.ndarray, settings: Settings, rn
     switches = np.zeros(len(track), int)
     switches[order] = np.cumsum(np.diff(after_switch[order].astype(int), prepend=0) > 0)
     node_of = numbered(list(zip(track.tolist(), switches.tolist())))
-    if not settings.link_tracks:
+    # Links teach what differs between cameras. With one camera they gain nothing, and false ones do harm.
+    if not settings.link_tracks or not material.separation.camera.any():
         return node_of
 
     clusters_of = [np.unique(cluster_of[crops]) for crops in members(node_of)]
