@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
 from .errors import PasserbyError, first_line
@@ -41,7 +41,7 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-class Recipe(BaseModel):
+class Recipe(BaseSettings):
     """The settings that decide what training makes of the same clusters."""
 
     seed: int = Field(0, ge=0)
@@ -67,7 +67,7 @@ class Recipe(BaseModel):
     whiten: bool = True
 
 
-class Settings(BaseSettings, Recipe):
+class Settings(Recipe):
     """docs/settings.md says what each field does."""
 
     model_config = SettingsConfigDict(
