@@ -88,6 +88,7 @@ class HeldBackExam:
             for end in (0, -1):
                 stranger = self._strangers[rng.choice(np.flatnonzero(rivals[index]))]
                 self._queries.append(_disguised(held[index].crops[end].jpeg, stranger, rng))
+        self._has_two_ends = np.repeat([len(held[index].crops) > 1 for index in asked], 2)
         self._stranger_cameras = [cluster.camera for cluster in everyone]
         self._cameras = [held[index].camera for index in asked for _ in range(2)]
 
@@ -99,7 +100,10 @@ class HeldBackExam:
         if elsewhere.any():
             undisguised = answers[np.arange(len(answers)) ^ 1]  # each end is the other's answer
             go_betweens = strangers[np.where(elsewhere, undisguised @ strangers.T, -2).argmax(1)]
-            standings.append(self._standing(go_betweens, answers, strangers))
+            # A lone crop would pick the go-between that is then asked to find it, which proves nothing.
+            standings.append(
+                np.where(self._has_two_ends, self._standing(go_betweens, answers, strangers), standings[0])
+            )
         return np.mean(standings, 0).reshape(-1, 2).mean(1)
 
     def _standing(self, queries: np.ndarray, answers: np.ndarray, strangers: np.ndarray) -> np.ndarray:
