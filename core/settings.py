@@ -55,7 +55,7 @@ class Recipe(BaseSettings):
     learning_rate: float = Field(5e-3, gt=0)
     warmup_steps: int = Field(30, ge=0)
     dropout: float = Field(0.1, ge=0, lt=1)
-    passes: float = Field(100, ge=0)
+    passes: float = Field(10, ge=0)
     backbone_min_clusters: int = Field(200, ge=0)
     frozen_stages: int = Field(1, ge=0)
     teacher_momentum: float = Field(0.99, ge=0, lt=1)
