@@ -1,4 +1,4 @@
-"""The README's picture: our learning curve on Market-1501, beside published results."""
+"""Our learning curve on Market-1501, beside published results."""
 
 from collections.abc import Sequence
 from pathlib import Path
