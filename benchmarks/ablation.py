@@ -16,6 +16,7 @@ import torch
 from market import identified, read
 from measuring import report
 from passerby.core.embedder import Embedder, Head, unit
+from passerby.core.groups import numbered, sum_by
 from passerby.core.log import Topic, open_log
 from passerby.core.models import base_model
 from passerby.core.records import Cluster
@@ -25,9 +26,8 @@ from passerby.trainer import TCP
 from passerby.trainer.batches import Batches
 from passerby.trainer.devices import Team
 from passerby.trainer.head import BATCH_FACTOR, FIRST_ROUNDS, STEPS_PER_ROUND, fit_head
-from passerby.trainer.material import LabelledCrops, Material, sum_by
+from passerby.trainer.material import LabelledCrops, Material
 from passerby.trainer.ranking import rank
-from passerby.trainer.separation import numbered
 from passerby.trainer.tuner import Tuner
 from sklearn.cluster import DBSCAN
 from torch import Tensor

@@ -1,67 +1,77 @@
-"""What each interface costs on a site that has clusters. Commands are timed whole, start-up included."""
+"""Every feature through each of its interfaces, at a usual size and at ten times it.
+
+CLIP is a folder with video.*, and MANIFEST a CSV for `import`: the small site has the first tenth of it.
+Commands are timed whole, start-up included. Training is one pass over the crops.
+"""
 
 import argparse
 import statistics
-import subprocess
+import tempfile
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
-import httpx
-from measuring import PASSERBY, passerby, report
-from passerby.core.images import read_image
+from market import read, write
+from measuring import PASSERBY, free_port, measure, passerby, report, running, video_in, wait_until_ready
+from passerby.core.audit import Asker
 from passerby.core.log import open_log
 from passerby.core.settings import Settings
 from passerby.serving.access import Tokens
+from passerby.serving.client import Client
 from passerby.serving.node import Node
 
 
-def median_milliseconds(work: Callable[[], object], times: int = 100) -> float:
+def median_seconds(work: Callable[[], object], times: int = 50) -> float:
     taken = []
     for _ in range(times):
         began = time.perf_counter()
         work()
         taken.append(time.perf_counter() - began)
-    return 1000 * statistics.median(taken)
+    return statistics.median(taken)
 
 
-def is_ready(client: httpx.Client) -> bool:
-    with suppress(httpx.ConnectError):
-        return client.get("/status").json()["caught_up"]
-    return False
+def time_all(clip: Path, rows: list[dict[str, str]], size: int, scratch: Path) -> None:
+    manifest, query = write(scratch / "rows.csv", rows[: size * len(rows) // 10]), Path(rows[0]["path"])
+    measure("ffmpeg", "-nostdin", "-stream_loop", size - 1, "-i", clip, "-c", "copy", video := scratch / clip.name)
+    settings, port = Settings(data=scratch / "site"), free_port()
+
+    def command(name: str, *arguments: object, data: Path = settings.data) -> None:
+        done = passerby(*arguments, "--data", data)
+        report(size=size, command=name, seconds=done.seconds, megabytes=done.peak_megabytes)
+
+    command("ingest", "ingest", video, data=scratch / "video")
+    command("import", "import", manifest)
+    command("train", "train", "--once", "--set", "passes=1")
+    command("embed", "embed", manifest, "--out", scratch / "vectors.npy")
+    command("search, embedding all first", "search", query)
+    command("search", "search", query)
+    command("refine", "refine")
+    command("status", "status")
+    with open_log(settings) as log, Node(log, settings) as node:
+        node.catch_up()
+        token, names = Tokens(log).create("benchmark", "admin"), [each.id for each in node.gallery.newest(limit=6)]
+        report(
+            size=size,
+            clusters=node.indexed,
+            python="search",
+            seconds=median_seconds(lambda: node.search([query], Asker("benchmark"))),
+        )
+    with (
+        running(*PASSERBY, "serve", "--port", port, "--data", settings.data),
+        Client(f"http://127.0.0.1:{port}", token) as client,
+    ):
+        report(size=size, command="restart", seconds=wait_until_ready(port))
+        report(size=size, http="search", seconds=median_seconds(lambda: client.search(query)))
+        report(size=size, http="erase", seconds=median_seconds(lambda: client.erase(clusters=[names.pop()]), 5))
+    command("erase", "erase", "--cluster", names.pop())
+    command("backup", "backup", scratch / "backup")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("query", type=Path)
-    parser.add_argument("--port", type=int, default=8499)
+    parser.add_argument("clip", type=Path)
+    parser.add_argument("manifest", type=Path)
     options = parser.parse_args()
-    site, search = ("--data", options.data), ("search", options.query)
-    for name, arguments in {
-        "help": ["--help"],
-        "status": ["status", *site],
-        "index and search": [*search, *site],
-        "search": [*search, *site],
-    }.items():
-        done = passerby(*arguments)
-        report(command=name, seconds=done.seconds, megabytes=done.peak_megabytes)
-    with open_log(settings := Settings(data=options.data)) as log, Node(log, settings) as node:
-        node.catch_up()
-        picture, token = read_image(options.query), Tokens(log).create("benchmark", replace=True)
-        report(clusters=node.indexed, python_search_ms=median_milliseconds(lambda: node.search(picture, "benchmark")))
-    client = httpx.Client(base_url=f"http://127.0.0.1:{options.port}/v1", headers={"Authorization": f"Bearer {token}"})
-    began, upload = time.perf_counter(), {"image": options.query.read_bytes()}
-    with subprocess.Popen(
-        [*PASSERBY, "serve", "--port", str(options.port), *site], stderr=subprocess.DEVNULL
-    ) as server:
-        try:
-            while server.poll() is None and not is_ready(client):
-                time.sleep(0.05)
-            report(
-                restart_seconds=time.perf_counter() - began,
-                http_search_ms=median_milliseconds(lambda: client.post("/search", files=upload).raise_for_status()),
-            )
-        finally:
-            server.terminate()
+    for times in (1, 10):
+        with tempfile.TemporaryDirectory() as folder:
+            time_all(video_in(options.clip), read(options.manifest), times, Path(folder))

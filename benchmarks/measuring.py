@@ -2,13 +2,17 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.request import urlopen
 
 PASSERBY = [sys.executable, "-m", "passerby.cli"]
 
@@ -29,13 +33,13 @@ def measure(*arguments: object) -> Measured:
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         began = time.perf_counter()
         process = subprocess.Popen(list(map(str, arguments)), stdout=output, stderr=errors)
-        _, status, usage = os.wait4(process.pid, 0)
+        _, status, used = os.wait4(process.pid, 0)
         seconds, process.returncode = time.perf_counter() - began, status
         output.seek(0)
         errors.seek(0)
         if status:
             sys.exit(f"{arguments} failed:\n{errors.read()}")
-        return Measured(output.read(), seconds, usage.ru_maxrss // 1024)
+        return Measured(output.read(), seconds, used.ru_maxrss // 1024)
 
 
 def passerby(*arguments: object) -> Measured:
@@ -52,3 +56,34 @@ def report(**figures: object) -> None:
 
 def video_in(folder: Path) -> Path:
     return next(folder.glob("video.*"))
+
+
+@contextmanager
+def running(*arguments: object) -> Iterator[subprocess.Popen]:
+    with subprocess.Popen(list(map(str, arguments)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_until_ready(port: int, path: str = "readyz") -> float:
+    """Returns the seconds that it took."""
+    began = time.perf_counter()
+    while time.perf_counter() - began < 900:
+        with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/{path}"):
+            return time.perf_counter() - began
+        time.sleep(0.1)
+    sys.exit(f"Nothing became ready on port {port}.")
+
+
+def usage(process: subprocess.Popen) -> dict[str, int]:
+    fields = dict(line.split(":", 1) for line in Path(f"/proc/{process.pid}/status").read_text().splitlines())
+    now, peak = (int(fields[name].split()[0]) // 1024 for name in ("VmRSS", "VmHWM"))
+    files = len(list(Path(f"/proc/{process.pid}/fd").iterdir()))
+    return {"megabytes": now, "peak_megabytes": peak, "threads": int(fields["Threads"]), "files": files}

@@ -6,7 +6,8 @@ import sys
 import typer
 
 from ..core.errors import PasserbyError, first_line
-from . import demo, learning, searching, site, video
+from . import demo, learning, privacy, searching, site, upkeep, video
+from .terminal import Display
 
 app = typer.Typer(
     help="Find a person again across your own cameras, with a model that learns them without labels.",
@@ -22,14 +23,19 @@ for name, command in {
     "import": video.import_crops,
     "track": video.track,
     "train": learning.train,
+    "refine": searching.refine,
     "serve": searching.serve,
     "search": searching.search,
     "embed": learning.embed,
     "eval": learning.evaluate,
     "status": site.status,
     "models": learning.models,
-    "tokens": searching.tokens,
-    "audit": searching.audit,
+    "erase": privacy.erase,
+    "tokens": privacy.tokens,
+    "audit": privacy.audit,
+    "doctor": upkeep.doctor,
+    "backup": upkeep.backup,
+    "restore": upkeep.restore,
 }.items():
     app.command(name)(command)
 
@@ -39,6 +45,7 @@ def main() -> None:
     try:
         app(prog_name="passerby")
     except PasserbyError as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(Display.written(f"Error: {error}", "error"))
     except OSError as error:
-        sys.exit(f"Error: {error.filename or 'A file'}: {first_line(error)}. Check the path, its owner and the disk.")
+        line = f"Error: {error.filename or 'A file'}: {first_line(error)}. Check the path, its owner and the disk."
+        sys.exit(Display.written(line, "error"))

@@ -60,10 +60,10 @@ def demo(
             learn_and_index(log, settings, 1, stop, progress)
         if stop.is_set():
             raise Exit(INTERRUPTED)
-        matches = find(log, settings, query, "campus", 5)
+        matches = find(log, settings, [query], "campus", 5)
         print(f"\nSearching for {query}, a person cut from a frame that was not ingested:\n")
         print_matches(matches)
-        print(f"\nThe page: {page_address(settings, Tokens(log).create('demo', replace=True))}", flush=True)
+        print(f"\nThe page: {page_address(settings, Tokens(log).create('demo', 'admin', replace=True))}", flush=True)
         if wait or (wait is None and sys.stdin.isatty() and sys.stdout.isatty()):
             print(f"Drop {query} on it to see the matches as pictures. Ctrl-C stops it.", flush=True)
             serve(log, settings, stop)

@@ -40,7 +40,7 @@ def train(
     from ..trainer import loop
 
     if os.environ.get("RANK", "0") == "0":
-        metrics.expose(settings.host, settings.metrics_port)
+        metrics.expose(settings.data, settings.host, settings.metrics_port)
     deadline = training_deadline(STARTED, minutes, once)
     with open_log(settings) as log, showing_progress() as progress:
         report = loop.train(log, settings, once=once, deadline=deadline, stop=stop_on_signal(), progress=progress)

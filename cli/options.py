@@ -4,17 +4,28 @@ import inspect
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from ..core.errors import PasserbyError
+from .terminal import Display
+
+if TYPE_CHECKING:
+    from ..core.audit import Asker
+    from ..core.settings import Settings
 
 Sources = Annotated[
-    list[str],
-    Argument(metavar="SOURCE...", help="Video files, folders, URLs or devices. NAME=SOURCE names the camera."),
+    list[str] | None,
+    Argument(
+        metavar="[SOURCE]...",
+        help="Video files, folders, URLs or devices. NAME=SOURCE names the camera. By default, the config's cameras.",
+    ),
 ]
 Start = Annotated[str | None, Option(metavar="TIME", help="When the recording began, such as 2026-06-01T09:30:00Z.")]
+Since = Annotated[str | None, Option(metavar="TIME", help="From this time, such as 2026-06-01T09:30:00Z.")]
+Until = Annotated[str | None, Option(metavar="TIME", help="Up to this time.")]
+Reason = Annotated[str, Option(help="Why, for the audit log.")]
 Json = Annotated[bool, Option("--json", help="Print only JSON.")]
 Minutes = Annotated[float | None, Option(min=0.1, help="Stop within this long. With --once the default is 10.")]
 Base = Annotated[bool, Option("--base", help="Use the starting model, with nothing learnt from the site.")]
@@ -46,7 +57,9 @@ def with_settings(*flags: str) -> Callable[[Callable[..., None]], Callable[..., 
 
             given = {name: value for name in names if (value := arguments.pop(name)) is not None}
             config, assignments = given.pop("config", None), _assignments(given.pop("set", []))
-            command(load_settings(config, assignments | given), **arguments)
+            settings = load_settings(config, assignments | given)
+            Display.as_json = settings.log_format == "json"
+            command(settings, **arguments)
 
         added = [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=SETTING_FLAGS[name])
@@ -67,10 +80,24 @@ def _assignments(texts: list[str]) -> dict[str, str]:
     return {name.strip().replace("-", "_"): value for name, _, value in (text.partition("=") for text in texts)}
 
 
-def require_writable(path: Path) -> None:
+def moment(text: str | None, flag: str, settings: "Settings") -> float | None:
+    from ..ingest.dates import parse_times
+
+    return None if text is None else parse_times([text], [flag], settings)[0]
+
+
+def asker(reason: str) -> "Asker":
+    from ..core.audit import Asker, command_line_user
+
+    return Asker(command_line_user(), reason)
+
+
+def require_writable(path: Path, source: Path | None = None) -> None:
     """Checked before long work, so that its result has somewhere to go."""
     if path.is_dir() or not path.parent.is_dir():
         raise PasserbyError(f"Cannot write {path}. Name a file in a folder that exists.")
+    if source and path.resolve() == source.resolve():
+        raise PasserbyError(f"--out {path} would overwrite the input. Name another file.")
 
 
 def require_site(data: Path, kafka: str | None) -> None:

@@ -1,21 +1,22 @@
-"""Commands for finding people, and for who may: serve, search, tokens and audit."""
+"""Commands for finding people: serve, search and refine."""
 
-import getpass
+import csv
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from ..core.errors import PasserbyError
 from ..core.times import iso
-from .options import Json, require_site, with_settings
+from .options import Json, Reason, Since, Until, asker, moment, require_site, require_writable, with_settings
 from .terminal import print_json, print_table, showing_progress, stop_on_signal
 
 if TYPE_CHECKING:
+    from ..core.gallery import Filter
     from ..core.log import Log
     from ..core.settings import Settings
-    from ..serving.space import Match
+    from ..serving.results import Match
 
 
 @with_settings("port", "host")
@@ -31,96 +32,134 @@ def serve(settings: "Settings") -> None:
 @with_settings()
 def search(
     settings: "Settings",
-    image: Annotated[Path, Argument(help="A picture cropped to one person.")],
+    images: Annotated[list[Path], Argument(metavar="IMAGE...", help="Pictures of one person.")],
+    box: Annotated[str, Option(help="The person in a whole frame: LEFT,TOP,RIGHT,BOTTOM, or whole.")] = "",
     camera: Annotated[str, Option(help="The camera that took it, if it is one of the site's.")] = "",
+    on: Annotated[list[str] | None, Option(metavar="CAMERA", help="Only matches from it. May be repeated.")] = None,
+    since: Since = None,
+    until: Until = None,
     limit: Annotated[int, Option(min=1, help="How many matches to list.")] = 10,
+    reason: Reason = "",
     json: Json = False,
 ) -> None:
     """List the clusters that look most like a picture, best first."""
     from ..core.log import open_log
 
     require_site(settings.data, settings.kafka)
+    only = _window(settings, since, until, on)
     with open_log(settings) as log:
-        matches = find(log, settings, image, camera, limit)
+        matches = find(log, settings, images, camera, limit, box=box, only=only, reason=reason)
     if json:
         print_json(matches)
     else:
         print_matches(matches)
 
 
-def find(log: "Log", settings: "Settings", image: Path, camera: str, limit: int) -> list["Match"]:
+def find(
+    log: "Log",
+    settings: "Settings",
+    images: Sequence[Path],
+    camera: str,
+    limit: int,
+    *,
+    box: str = "",
+    only: "Filter | None" = None,
+    reason: str = "",
+) -> list["Match"]:
+    from ..core.gallery import EVERYTHING
     from ..core.images import read_image
+    from ..serving.framing import ChooseAPerson, Framer
     from ..serving.node import Node
 
-    picture = read_image(image)
+    framer, only = Framer(settings), only or EVERYTHING
+    try:
+        pictures = [framer.person_in(read_image(image), box, str(image)) for image in images]
+    except ChooseAPerson as error:
+        boxes = [*(each.box for each in error.people), "whole"]
+        raise PasserbyError(f"{error}\nAdd one of: {' '.join(f'--box {each}' for each in boxes)}") from None
     with showing_progress() as progress, Node(log, settings) as node:
         node.catch_up(progress)
+        if unknown := set(only.cameras) - node.gallery.last_seen().keys():
+            raise PasserbyError(f"No cluster is from a camera called {min(unknown)!r}. See `passerby status`.")
         if camera and node.cameras and camera not in node.cameras:
             progress.say(
                 f"The model does not know the camera {camera!r}, so it allows for none. See `passerby status`."
             )
-        return node.search(picture, f"{getpass.getuser()} (command line)", camera, limit)[1]
+        cameras = [camera] * len(pictures)
+        return node.search(pictures, asker(reason), cameras, only=only, limit=limit, detail="by picture")[1]
 
 
 def print_matches(matches: Sequence["Match"]) -> None:
     if not matches:
-        return print("Nobody has been seen yet.")
-    rows = [(f"{each.score:.2f}", each.camera, each.start, each.end, each.cluster) for each in matches]
-    print_table(["Score", "Camera", "Start", "End", "Cluster"], rows)
+        return print("Nobody was seen.")
+    if matches[0].false_match_rate is None:
+        print("Too few people have been seen to tell a likely match from a weak one.")
+    elif not matches[0].likely:
+        print("Nobody like this was seen. These are the closest.")
+    rows = [
+        (
+            f"{each.score:.2f}",
+            "likely" if each.likely else "weak",
+            "" if each.false_match_rate is None else f"{each.false_match_rate:.1%}",
+            each.camera,
+            each.start,
+            each.end,
+            each.cluster,
+            each.identity or "",
+        )
+        for each in matches
+    ]
+    print_table(["Score", "Match", "False matches", "Camera", "Start", "End", "Cluster", "Identity"], rows)
 
 
 @with_settings()
-def tokens(
+def refine(
     settings: "Settings",
-    action: Annotated[Literal["list", "create", "revoke"], Argument()] = "list",
-    name: Annotated[str | None, Argument(help="Who the token is for; the search log shows this.")] = None,
+    since: Since = None,
+    until: Until = None,
+    answers: Annotated[Path | None, Option(metavar="FILE", help="A CSV of first,second,answer to keep to.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write each cluster's identity as CSV.")] = None,
+    repeat: Annotated[bool, Option("--repeat", help="Run every refine_minutes, until stopped.")] = False,
     json: Json = False,
 ) -> None:
-    """List, create or revoke tokens for the page and the API."""
+    """Group clusters into identities with pcGRBM, and publish them."""
     from ..core.log import open_log
-    from ..serving.access import Tokens
-
-    if (action == "list") != (name is None):
-        raise PasserbyError(
-            "`create` and `revoke` take a name, and `list` takes none. Try `passerby tokens create NAME`."
-        )
-    if action != "create":
-        require_site(settings.data, settings.kafka)
-    with open_log(settings) as log:
-        store = Tokens(log)
-        if name and action == "create":
-            secret = store.create(name)
-            return print_json({"name": name, "token": secret}) if json else print(secret)
-        if name:
-            store.revoke(name)
-        _print_records([{"name": each.name, "created": iso(each.created)} for each in store.all().values()], json)
-
-
-@with_settings()
-def audit(settings: "Settings", json: Json = False) -> None:
-    """List every search: who, when, and how many clusters they were shown."""
-    from ..core.log import Topic, open_log
-    from ..core.records import Search
+    from ..core.manifest import as_text
+    from ..trainer import refining
 
     require_site(settings.data, settings.kafka)
-    with open_log(settings) as log:
-        searches = log.table(Topic.SEARCHES, Search).values()
-    records = [
-        {
-            "time": iso(each.time),
-            "who": each.who,
-            "model": each.model,
-            "clusters": each.clusters if json else len(each.clusters),
-        }
-        for each in searches
-    ]
-    _print_records(records, json)
-
-
-def _print_records(records: list[dict], json: bool) -> None:
+    if repeat:
+        if since or until or answers or out or json or not settings.refine_minutes:
+            raise PasserbyError("--repeat takes none of a single run's options, and needs refine_minutes above 0.")
+        with open_log(settings) as log, showing_progress() as progress:
+            return refining.refine_regularly(log, settings, stop_on_signal(), progress)
+    if out:
+        require_writable(out, answers)
+    window = _window(settings, since, until)
+    with open_log(settings) as log, showing_progress() as progress:
+        outcome = refining.refine(log, settings, window, answers, stop_on_signal(), progress)
+        for line in (report := outcome.report).contradictions:
+            progress.say(line)
+    if out:
+        with out.open("w", newline="", encoding="utf-8") as file:
+            writer = csv.writer(file)
+            writer.writerow(["cluster", "identity", "camera", "track", "start", "end"])
+            for each in outcome.clusters:
+                names = (each.id, outcome.identities[each.id], each.camera, each.imported_as or each.track)
+                writer.writerow([*map(as_text, names), iso(each.start), iso(each.end)])
     if json:
-        print_json(records)
-    elif records:
-        print_table([name.capitalize() for name in records[0]], [list(record.values()) for record in records])
-    else:
-        print("There are none.")
+        return print_json(vars(report) | {"changed": outcome.is_new})
+    scores = ", ".join(f"{name} {score:.4f}" for name, score in report.held_back_scores.items()) or "not compared"
+    print(f"{report.clusters:,} clusters are {report.identities:,} identities, by model {report.model}.")
+    print(f"Features: {report.features} (on held-back constraints: {scores}).")
+    print(f"Embedded {report.embedded:,} clusters." if outcome.is_new else "Nothing has changed since the last run.")
+
+
+def _window(settings: "Settings", since: str | None, until: str | None, cameras: list[str] | None = None) -> "Filter":
+    from ..core.gallery import EVERYTHING, Filter
+
+    start, end = moment(since, "--since", settings), moment(until, "--until", settings)
+    window = Filter(tuple(cameras or ()), start or EVERYTHING.since, EVERYTHING.until if end is None else end)
+    if window.since > window.until:
+        raise PasserbyError("--until is before --since. Swap them.")
+    return window

@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import closing
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,9 +12,9 @@ from typer import Exit, Option
 
 from ..core.errors import PasserbyError
 from .learning import training_deadline
-from .options import Json, Minutes, Sources, Start, require_site, with_settings
+from .options import Json, Minutes, Sources, Start, moment, require_site, with_settings
 from .terminal import print_json, showing_progress, stop_on_signal
-from .video import INTERRUPTED, start_time
+from .video import INTERRUPTED
 
 if TYPE_CHECKING:
     from ..core.log import Log
@@ -26,19 +27,24 @@ TRAINER_NICENESS = 10
 @with_settings("detector", "backbone", "labelled", "port", "host")
 def run(
     settings: "Settings",
-    sources: Sources,
-    once: Annotated[bool, Option("--once", help="Finish the files, train, index and exit.")] = False,
+    sources: Sources = None,
+    once: Annotated[bool, Option("--once", help="Finish the files, train, index, refine and exit.")] = False,
     minutes: Minutes = None,
     start: Start = None,
     json: Json = False,
 ) -> None:
-    """Run every stage on this machine: ingest, train and serve."""
+    """Run every stage on this machine: ingest, train, refine and serve."""
     from ..core.log import open_log
     from ..core.workers import run_together
     from ..ingest.pipeline import ingest
-    from ..ingest.sources import parse_sources
+    from ..ingest.sources import site_sources
 
-    parsed, origin, stop, failures = parse_sources(sources), start_time(start, settings), stop_on_signal(), []
+    parsed, origin, stop, failures = (
+        site_sources(sources, settings),
+        moment(start, "--start", settings),
+        stop_on_signal(),
+        [],
+    )
     if (minutes or json) and not once:
         raise PasserbyError("--minutes and --json are for a run that ends. Add --once.")
     with open_log(settings) as log, showing_progress() as progress:
@@ -55,12 +61,15 @@ def run(
                 learn_and_index(log, settings, minutes, stop, progress)
         else:
             from ..serving.server import serve
+            from ..trainer.loop import train
+            from ..trainer.refining import refine_regularly
 
             run_together(
                 [
                     watch,
                     lambda: serve(log, settings, stop, progress),
-                    lambda: _train_aside(log, settings, stop, progress),
+                    lambda: _aside(train, log, settings, stop, progress),
+                    lambda: _aside(refine_regularly, log, settings, stop, progress),
                 ],
                 stop,
             )
@@ -75,6 +84,7 @@ def learn_and_index(
 ) -> None:
     from ..serving.node import Node
     from ..trainer.loop import train
+    from ..trainer.refining import refine
 
     train(
         log,
@@ -87,15 +97,17 @@ def learn_and_index(
     if not stop.is_set():
         with Node(log, settings) as node:
             node.catch_up(progress)
+        if settings.refine_minutes:
+            refine(log, settings, stop=stop, progress=progress)
 
 
-def _train_aside(log: "Log", settings: "Settings", stop: threading.Event, progress: "Progress") -> None:
+def _aside(
+    job: Callable[..., object], log: "Log", settings: "Settings", stop: threading.Event, progress: "Progress"
+) -> None:
     """Cameras and searches cannot wait, and learning can: it gets half the threads, at a low priority."""
-    from ..trainer.loop import train
-
     if sys.platform == "linux":  # elsewhere this would slow the whole process
         os.nice(TRAINER_NICENESS)
-    train(log, settings.model_copy(update={"threads": max(1, settings.threads // 2)}), stop=stop, progress=progress)
+    job(log, settings.model_copy(update={"threads": max(1, settings.threads // 2)}), stop=stop, progress=progress)
 
 
 @with_settings()
@@ -109,9 +121,11 @@ def status(settings: "Settings", json: Json = False) -> None:
 
 
 def _status(log: "Log", settings: "Settings") -> dict[str, Any]:
+    from ..core.gallery import FILE_NAME, Gallery
+    from ..core.identities import last_refinement
+    from ..core.index import build_name
     from ..core.log import Topic
     from ..core.versions import read_versions
-    from ..serving.gallery import FILE_NAME, Gallery
 
     cameras, count, indexed = log.count_by_camera(Topic.CLUSTERS), 0, None
     if (settings.data / FILE_NAME).exists():
@@ -124,6 +138,8 @@ def _status(log: "Log", settings: "Settings") -> dict[str, Any]:
         "indexed": count,
         "model": read_versions(log).served,
         "indexed_with": indexed and indexed.model,
+        "identities": last.identities if (last := last_refinement(log)) else 0,
+        "faiss": build_name(),
         "cameras": dict(sorted(cameras.items())),
     }
 
@@ -135,5 +151,7 @@ def _print_status(state: dict[str, Any], json: bool) -> None:
         f" (the gallery has {state['indexed_with']})" if state["indexed_with"] not in (None, state["model"]) else ""
     )
     print(f"Log       {state['log']}\nClusters  {state['clusters']:,}\nIndexed   {state['indexed']:,}")
-    print(f"Model     {state['model']}{behind}")
+    print(
+        f"Model     {state['model']}{behind}\nPeople    {state['identities']:,}, at the last refinement\nFAISS     {state['faiss']}"
+    )
     print("Cameras  ", ", ".join(f"{name!r} ({count:,})" for name, count in state["cameras"].items()) or "none")

@@ -17,11 +17,14 @@ from rich.table import Table
 from rich.text import Text
 
 from ..core.progress import Progress
+from ..core.times import iso
 
 SECONDS_BETWEEN_LINES = 15  # where stderr is a file or pipe, progress is a line now and then
 
 
 class Display(Progress, logging.Handler):
+    as_json = False  # for the whole process, by the log_format setting
+
     def __init__(self) -> None:
         super().__init__()
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
@@ -34,7 +37,7 @@ class Display(Progress, logging.Handler):
             transient=True,
             redirect_stdout=False,
             refresh_per_second=4,
-            disable=not self._console.is_terminal,
+            disable=self.as_json or not self._console.is_terminal,
         )
         self._tasks: dict[str, bars.TaskID] = {}
         self._last_line = time.monotonic()
@@ -46,23 +49,29 @@ class Display(Progress, logging.Handler):
         if total and self.bars.disable and time.monotonic() - self._last_line > SECONDS_BETWEEN_LINES:
             self.say(f"{task}: {min(done / total, 1):.0%}")
 
-    def say(self, line: str) -> None:
+    def say(self, line: str, level: str = "info") -> None:
         self._last_line = time.monotonic()
-        self._console.print(line, soft_wrap=True)
+        self._console.print(self.written(line, level), soft_wrap=True)
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.say(record.getMessage())
+        self.say(self.format(record), record.levelname.lower())
+
+    @classmethod
+    def written(cls, line: str, level: str) -> str:
+        return json.dumps({"time": iso(time.time()), "level": level, "message": line}) if cls.as_json else line
 
 
 @contextmanager
 def showing_progress() -> Iterator[Progress]:
-    display, logger = Display(), logging.getLogger("passerby")
-    logger.addHandler(display)
+    display, loggers = Display(), [logging.getLogger(name) for name in ("passerby", "uvicorn")]
+    for logger in loggers:
+        logger.addHandler(display)
     try:
         with display.bars:
             yield display
     finally:
-        logger.removeHandler(display)
+        for logger in loggers:
+            logger.removeHandler(display)
 
 
 def stop_on_signal() -> threading.Event:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from ..core.errors import PasserbyError
-from .options import Json, Sources, Start, require_writable, with_settings
+from .options import Json, Sources, Start, moment, require_writable, with_settings
 from .terminal import print_json, showing_progress, stop_on_signal
 
 if TYPE_CHECKING:
@@ -15,16 +15,10 @@ if TYPE_CHECKING:
 INTERRUPTED = 130
 
 
-def start_time(text: str | None, settings: "Settings") -> float | None:
-    from ..ingest.dates import parse_times
-
-    return None if text is None else parse_times([text], ["--start"], settings)[0]
-
-
 @with_settings("detector", "metrics_port")
 def ingest(
     settings: "Settings",
-    sources: Sources,
+    sources: Sources = None,
     start: Start = None,
     again: Annotated[bool, Option("--again", help="Redo finished files, such as to correct --start.")] = False,
     json: Json = False,
@@ -33,10 +27,10 @@ def ingest(
     from ..core import metrics
     from ..core.log import open_log
     from ..ingest import pipeline
-    from ..ingest.sources import parse_sources
+    from ..ingest.sources import site_sources
 
-    parsed, origin, stop = parse_sources(sources), start_time(start, settings), stop_on_signal()
-    metrics.expose(settings.host, settings.metrics_port)
+    parsed, origin, stop = site_sources(sources, settings), moment(start, "--start", settings), stop_on_signal()
+    metrics.expose(settings.data, settings.host, settings.metrics_port)
     with open_log(settings) as log, showing_progress() as progress:
         report = pipeline.ingest(parsed, log, settings, start=origin, again=again, stop=stop, progress=progress)
     if json:
@@ -76,25 +70,30 @@ def import_crops(
 def track(
     settings: "Settings",
     out: Annotated[Path, Option(metavar="FILE", help="The MOTChallenge file to write.")],
-    video: Annotated[str | None, Argument(help="A recording.")] = None,
+    video: Annotated[str | None, Argument(help="A recording, or a folder of its frames.")] = None,
     detections: Annotated[Path | None, Option(metavar="FILE", help="MOTChallenge detections, not a video.")] = None,
-    fps: Annotated[float | None, Option(min=0.01, max=10_000, help="The frame rate of --detections.")] = None,
+    fps: Annotated[
+        float | None, Option(min=0.01, max=10_000, help="The frame rate of --detections, or of pictures.")
+    ] = None,
 ) -> None:
     """Write whole tracks with a box on every frame, by ingest's own detection and tracking."""
-    require_writable(out)
-    if out.resolve() == Path(detections or video or "").resolve():
-        raise PasserbyError(f"--out {out} would overwrite the input. Name another file.")
+    require_writable(out, Path(detections or video or ""))
     if detections and fps and not video:
         from ..tracker.motchallenge import read_detections, track_detections, write_tracks
 
         frame_times, sightings = track_detections(read_detections(detections), fps)
         count = write_tracks(out, sightings, frame_times)
-    elif video and not (detections or fps or Path(video[:255]).is_dir()):
+    elif video and not detections:
         from ..ingest.sources import parse_sources
         from ..ingest.tracking import track_video
 
+        source, *others = parse_sources([video])
+        if others or (fps and not source.pictures):
+            raise PasserbyError("track takes one video, and a video has its own frame rate. Name one, without --fps.")
         with showing_progress() as progress:
-            count = track_video(parse_sources([video])[0], out, settings, progress)
+            count = track_video(
+                source, out, settings.model_copy(update={"pictures_per_second": fps} if fps else {}), progress
+            )
     else:
         raise PasserbyError("track needs one input. Give a video file, or --detections FILE with --fps N.")
     print(f"Wrote {count:,} tracks to {out}.")

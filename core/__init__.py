@@ -8,6 +8,7 @@ for _name, _value in {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_VERBOSITY": "error",
     "TRANSFORMERS_VERBOSITY": "error",
+    "PROMETHEUS_DISABLE_CREATED_SERIES": "true",
     "OMP_WAIT_POLICY": "PASSIVE",  # spinning threads starve the other stages
     "OPENBLAS_NUM_THREADS": "1",  # numpy only multiplies small matrices here
     "OPENCV_IO_MAX_IMAGE_PIXELS": "64000000",

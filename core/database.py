@@ -1,9 +1,12 @@
 """SQLite as every stage uses it: private, durable, versioned, and safe to share between threads."""
 
+import json
 import sqlite3
+import stat
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +14,15 @@ from filelock import FileLock, Timeout
 
 from .errors import PasserbyError
 
-FORMAT = 1
+BUSY_SECONDS = 60
 
 
 def private_folder(path: Path) -> Path:
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    mode = path.stat().st_mode
+    if mode & 0o077 and not mode & stat.S_ISVTX:  # made beforehand; but a sticky folder, such as /tmp, is everyone's
+        with suppress(PermissionError):  # a volume may belong to root; each file is private too
+            path.chmod(mode & ~0o077)
     return path
 
 
@@ -32,30 +39,48 @@ def try_lock(lock: FileLock) -> bool:
     return True
 
 
+def as_json(values: Iterable[object]) -> str:
+    """Any number of values as one parameter, for `IN (SELECT value FROM json_each(?))`."""
+    return json.dumps(list(values))
+
+
 class Database:
-    def __init__(self, path: Path, schema: str) -> None:
+    """`schema` makes format 1, and each of `migrations` makes the next format of the one before.
+
+    Without a schema, the file must be there already.
+    """
+
+    def __init__(self, path: Path, schema: str | None, migrations: Sequence[Callable[["Database"], None]] = ()) -> None:
         self.path = path
         self._lock = threading.RLock()
         # Stages that start together must not make the tables twice, and a change to WAL does not wait for other users.
         with lock_beside(path.with_suffix(".open")), self._explained():
             if not path.exists():
                 path.touch(mode=0o600)  # SQLite gives its side files the same mode
-            self._connection = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
+            self._connection = sqlite3.connect(path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
             self._connection.executescript(
                 "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON; PRAGMA foreign_keys=ON;"
             )
-            found = self.value("PRAGMA user_version")
-            if found > FORMAT:
-                raise PasserbyError(f"{path} has format {found}; this release reads {FORMAT}. Upgrade passerby.")
-            if found == 0:
+            found, newest = self.value("PRAGMA user_version"), 1 + len(migrations)
+            if found > newest:
+                raise PasserbyError(f"{path} has format {found}; this release reads {newest}. Upgrade passerby.")
+            if found == 0 and schema:
                 self._connection.executescript(
                     "BEGIN; CREATE TABLE state (name TEXT PRIMARY KEY, value BLOB NOT NULL);"
-                    f"{schema}; PRAGMA user_version={FORMAT}; COMMIT;"
+                    f"{schema}; PRAGMA user_version=1; COMMIT;"
                 )
+            for number in range(max(found, 1), newest):
+                with self.transaction():
+                    migrations[number - 1](self)
+                    self.rows(f"PRAGMA user_version={number + 1}")
 
     def rows(self, query: str, values: Sequence[object] = ()) -> list[Any]:
         with self._lock, self._explained():
             return self._connection.execute(query, values).fetchall()
+
+    def each(self, query: str, values: Iterable[Sequence[object]]) -> None:
+        with self._lock, self._explained():
+            self._connection.executemany(query, values)
 
     def value(self, query: str, values: Sequence[object] = ()) -> Any:
         rows = self.rows(query, values)
@@ -73,6 +98,14 @@ class Database:
         with self._lock, self._explained(), self._connection:
             self._connection.execute("BEGIN IMMEDIATE")
             yield
+
+    def scrub(self) -> None:
+        """Deleted rows are zeroed in the main file, but their old pages stay in the write-ahead log until this."""
+        deadline = time.monotonic() + BUSY_SECONDS
+        while self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
+            if time.monotonic() > deadline:
+                raise PasserbyError(f"{self.path} is held open by a long read, such as a backup. Try again after it.")
+            time.sleep(0.05)
 
     def close(self) -> None:
         with self._lock:

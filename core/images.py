@@ -1,6 +1,9 @@
 """Pictures to and from bytes. In memory a picture is a uint8 array of height x width x BGR."""
 
+import io
+import math
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -8,9 +11,10 @@ import numpy as np
 from .errors import PasserbyError, first_line
 
 MAX_IMAGE_BYTES = 32_000_000
+MAX_IMAGE_PIXELS = 64_000_000  # OpenCV is told the same as the package loads
 MAX_CROP_SIDE = 256
 JPEG_QUALITY = 90
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".pgm", ".ppm", ".tif", ".tiff"}
+IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".pgm", ".ppm", ".tif", ".tiff", ".heic"}
 
 cv2.setNumThreads(1)  # stages spend their thread budget on whole pictures
 
@@ -34,14 +38,31 @@ def read_image(path: Path) -> np.ndarray:
 def decode_image(data: bytes, name: str) -> np.ndarray:
     if len(data) > MAX_IMAGE_BYTES:
         raise BadImage(f"{name} is over {MAX_IMAGE_BYTES // 10**6} MB. Crop it to the person.")
+    if data[4:8] == b"ftyp" and b"avi" not in data[8:12]:
+        return _decode_heic(data, name)
     try:
         image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR) if data else None
     except cv2.error:
         raise BadImage(f"{name} is damaged or over 64 megapixels. Crop it to the person and save it again.") from None
     if image is None:
         cause = "is not a picture, or is cut short" if data else "is empty"
-        raise BadImage(f"{name} {cause}. Give a whole JPEG, PNG or WebP file.")
+        raise BadImage(f"{name} {cause}. Give a whole JPEG, PNG, WebP or HEIC file.")
     return image
+
+
+def _decode_heic(data: bytes, name: str) -> np.ndarray:
+    """What phones save, and OpenCV does not read."""
+    import pi_heif
+
+    try:
+        file: Any = pi_heif.open_heif(io.BytesIO(data))
+        if math.prod(file.size) > MAX_IMAGE_PIXELS:
+            raise BadImage(f"{name} is over 64 megapixels. Crop it to the person.")
+        return np.asarray(file.to_pillow().convert("RGB"))[:, :, ::-1].copy()
+    except (ValueError, EOFError, SyntaxError, RuntimeError, OSError):
+        raise BadImage(
+            f"{name} is not a picture, or is cut short. Give a whole JPEG, PNG, WebP or HEIC file."
+        ) from None
 
 
 def resize(image: np.ndarray, width: int, height: int) -> np.ndarray:

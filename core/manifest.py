@@ -93,3 +93,8 @@ def _rows(
     if not rows:
         raise PasserbyError(f"{path} has no rows below its header. Add a line for each picture.")
     return rows
+
+
+def as_text(cell: str) -> str:
+    """A cell to write, which no spreadsheet takes for a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r")) else cell

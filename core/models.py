@@ -94,6 +94,17 @@ class Models:
         self._log.put(Topic.CHOICE, CHOICE_KEY, ModelChoice(resets=self.versions().choice.resets + 1))
         self._keep_only(set())
 
+    def copy_to(self, other: "Models") -> None:
+        for version in self._log.table(Topic.MODELS, ModelVersion).values():
+            try:
+                for file in (version.backbone, version.head):
+                    other._write(self._read(file), Path(file.name).suffix)
+            except PasserbyError:
+                if version.name in self._log.table(Topic.MODELS, ModelVersion):
+                    raise
+            else:  # unless the trainer dropped it meanwhile
+                other._log.put(Topic.MODELS, version.name, version)
+
     @staticmethod
     def _find(versions: Versions, name: str) -> ModelVersion | None:
         if name != BASE and name not in versions.kept:

@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import msgspec
 
@@ -15,6 +15,7 @@ MAX_CAMERA_CHARACTERS = 200
 LAST_SECOND = 253_402_214_400  # the end of year 9999, past which no date can be shown
 
 Record = TypeVar("Record")
+Role = Literal["viewer", "operator", "admin"]  # each may do all that those before it may
 
 
 class UnreadableRecord(PasserbyError):
@@ -50,6 +51,7 @@ class Cluster:
     end: float
     crops: tuple[Crop, ...]
     beside: tuple[str, ...] | None = None  # tracks seen in the same frame, apart; None where that is not known
+    imported_as: str = ""  # what another tracker called the track
 
     def __post_init__(self) -> None:
         if not (self.id and self.crops and 0 < len(self.camera) <= MAX_CAMERA_CHARACTERS):
@@ -96,14 +98,94 @@ class Token:
     name: str
     sha256: str
     created: float
+    role: Role = "operator"
 
 
 @dataclass(frozen=True)
 class Search:
+    """One line of the audit log."""
+
     who: str
     time: float
     model: str
-    clusters: tuple[str, ...]  # what it returned; the query picture is not kept
+    clusters: tuple[str, ...]  # what it showed or erased; a query picture is not kept
+    action: str = "search"
+    reason: str = ""
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What the gate said of a candidate model."""
+
+    time: float
+    passed: bool
+    reason: str
+    scores: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Someone's word on whether two clusters show one person."""
+
+    first: str
+    second: str
+    same: bool
+    who: str = ""
+
+    @property
+    def key(self) -> str:
+        return digest(*sorted((self.first, self.second)))
+
+
+@dataclass(frozen=True)
+class Membership:
+    """A cluster's identity. Until refinement number `run` is published whole, `before` holds."""
+
+    identity: str
+    before: str | None
+    run: int
+
+
+@dataclass(frozen=True)
+class Refinement:
+    """A finished run of `refine`."""
+
+    run: int
+    time: float
+    seconds: float
+    inputs: str  # a digest of all that decides the outcome
+    model: str
+    clusters: int
+    identities: int
+    embedded: int
+    embedding_seconds: float
+    features: Literal["pcgrbm", "plain"]
+    held_back_scores: dict[str, float]
+    contradictions: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Erasure:
+    """One cluster; or all that overlap a span of time, on one camera or on all."""
+
+    cluster: str | None = None
+    camera: str | None = None
+    start: float = 0
+    end: float = 0
+
+
+@dataclass(frozen=True)
+class CameraHealth:
+    time: float
+    last_frame: float | None
+    problem: str  # empty while frames come
+
+
+@dataclass(frozen=True)
+class DeadLetter:
+    reason: str
+    value: bytes = field(repr=False)
 
 
 @dataclass(frozen=True)

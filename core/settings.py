@@ -4,13 +4,14 @@ import difflib
 import os
 import tomllib
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, ValidationError, model_validator
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, model_validator
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from .errors import PasserbyError, first_line
+from .records import MAX_CAMERA_CHARACTERS
 
 PREFIX = "PASSERBY_"
 PRESETS: dict[str, dict[str, Any]] = {
@@ -28,6 +29,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "frozen_stages": 0,
         "camera_aware": False,
         "link_tracks": False,
+        "time_links": False,
         "remember_centroids": False,
         "leave_one_out": False,
         "split_switches": False,
@@ -39,6 +41,37 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Camera(BaseModel):
+    """One of the config file's [[cameras]]."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    name: str = Field(min_length=1, max_length=MAX_CAMERA_CHARACTERS)
+    url: SecretStr | None = None
+    password_env: str | None = None
+    password_file: Path | None = None
+    ignore: tuple[tuple[Share, Share, Share, Share], ...] = ()  # left, top, right, bottom, as shares of the frame
+    min_person_pixels: int | None = Field(default=None, ge=8)
+
+    @model_validator(mode="after")
+    def _check_regions(self) -> Self:
+        if any(left >= right or top >= bottom for left, top, right, bottom in self.ignore):
+            raise ValueError("Write each region to ignore as [left, top, right, bottom]")
+        return self
+
+
+class Walk(BaseModel):
+    """Nobody gets from one of these cameras to the other in less than this."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    between: tuple[str, str]
+    seconds: float = Field(ge=0)
 
 
 class Recipe(BaseSettings):
@@ -54,13 +87,14 @@ class Recipe(BaseSettings):
     scale: float = Field(14, gt=0)
     learning_rate: float = Field(5e-3, gt=0)
     warmup_steps: int = Field(30, ge=0)
-    dropout: float = Field(0.1, ge=0, lt=1)
+    dropout: float = Field(0.4, ge=0, lt=1)
     passes: float = Field(10, ge=0)
     backbone_min_clusters: int = Field(200, ge=0)
     frozen_stages: int = Field(1, ge=0)
-    teacher_momentum: float = Field(0.99, ge=0, lt=1)
+    teacher_momentum: float = Field(0.998, ge=0, lt=1)
     camera_aware: bool = True
     link_tracks: bool = True
+    time_links: bool = True
     remember_centroids: bool = True
     leave_one_out: bool = True
     split_switches: bool = True
@@ -77,6 +111,13 @@ class Settings(Recipe):
     # Site
     data: Path = Path("passerby-data")
     kafka: str | None = Field(None, pattern=r"^[^,\s/]+:\d{1,5}(,[^,\s/]+:\d{1,5})*$")
+    kafka_tls: bool = False
+    kafka_ca_file: Path | None = None
+    kafka_certificate_file: Path | None = None
+    kafka_key_file: Path | None = None
+    kafka_user: str | None = None
+    kafka_password: SecretStr = SecretStr("")
+    kafka_sasl: Literal["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"] = "SCRAM-SHA-512"
     topic_prefix: str = Field("passerby", pattern=r"^[A-Za-z0-9_-]{1,100}$")
     models: Path | None = None
     model_store: str | None = None
@@ -87,11 +128,15 @@ class Settings(Recipe):
     host: str = "127.0.0.1"
     port: int = Field(8420, ge=1, le=65535)
     metrics_port: int | None = Field(None, ge=1, le=65535)
+    log_format: Literal["text", "json"] = "text"
 
     # Ingest
+    cameras: tuple[Camera, ...] = Field((), max_length=1000)
+    spool_megabytes: float = Field(2000, gt=0)
+    pictures_per_second: float | None = Field(None, ge=0.01, le=1000)
     detector: str = "yolox-nano"
     detector_pixels: int = Field(640 * 360, ge=160 * 160, le=3840 * 2160)
-    detections_per_second: float = Field(5, ge=1, le=240)
+    detections_per_second: float = Field(10 / 3, ge=1, le=240)
     min_track_seconds: float = Field(1, ge=0)
     piece_seconds: float = Field(15, ge=2, le=120)
     crops_per_cluster: int = Field(6, ge=1, le=32)
@@ -111,6 +156,13 @@ class Settings(Recipe):
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     kept_versions: int = Field(5, ge=2)
 
+    # Refining and searching
+    refine_minutes: float = Field(10, ge=0)
+    refine_clusters: int = Field(100_000, ge=1, le=500_000)
+    refine_features: Literal["auto", "pcgrbm", "plain"] = "auto"
+    walks: tuple[Walk, ...] = ()
+    false_match_rate: float = Field(0.1, gt=0, lt=1)
+
     @model_validator(mode="before")
     @classmethod
     def _apply_preset(cls, values: dict[str, Any]) -> dict[str, Any]:
@@ -124,7 +176,14 @@ class Settings(Recipe):
             raise ValueError(f"data: {self.data} is a file. Name a folder")
         if self.min_track_seconds >= self.piece_seconds:
             raise ValueError("min_track_seconds must be below piece_seconds")
+        if len(self.cameras) > len({camera.name for camera in self.cameras}):
+            raise ValueError("cameras: two have the same name. Rename one")
+        if (self.kafka_ca_file or self.kafka_certificate_file) and not self.kafka_tls:
+            raise ValueError("kafka_tls: it is off, so the certificates would go unused. Set kafka_tls = true")
         return self
+
+    def camera(self, name: str) -> Camera:
+        return next((camera for camera in self.cameras if camera.name == name), None) or Camera(name=name)
 
     @property
     def backbone_is_frozen(self) -> bool:
@@ -150,6 +209,8 @@ def load_settings(config: Path | None, flags: dict[str, Any]) -> Settings:
         return Settings(**(_read_config(config) if config else {}) | EnvSettingsSource(Settings)() | flags)
     except ValidationError as error:
         raise PasserbyError("\n".join(_explain(fault) for fault in error.errors())) from None
+    except SettingsError as error:
+        raise PasserbyError(f"A {PREFIX}* variable is not JSON ({error}). Put lists in the config file.") from None
 
 
 def _read_config(path: Path) -> dict[str, Any]:
@@ -174,5 +235,8 @@ def _explain(fault: Any) -> str:
     if not fault["loc"]:
         return f"Bad setting {fault['msg'].removeprefix('Value error, ')}."
     name = fault["loc"][0]
+    if name in ("cameras", "walks", "kafka_password"):  # the value may hold a password
+        place = " ".join(f"number {part + 1}" if isinstance(part, int) else part for part in fault["loc"])
+        return f"Bad setting {place}. {fault['msg'].removeprefix('Value error, ')}."
     wanted = "Write it as HOST:PORT" if name == "kafka" else fault["msg"]
     return f"Bad setting {name} = {fault['input']!r}. {wanted}."

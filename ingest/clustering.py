@@ -8,12 +8,16 @@ from ..core.images import cut_out, encode_jpeg
 from ..core.records import Cluster, Crop, digest
 from ..core.settings import Settings
 from ..tracker import Sighting
+from ..tracker.association import colour_distance
 from ..tracker.boxes import shared_area
-from .crops import Candidate, candidate, choose
+from .crops import CLEAR_COVER, Candidate, candidate, choose
+from .fixtures import Fixtures, Pose
 from .watching import Look
 
 MAX_GAP_SECONDS = 0.7  # whoever is found after a longer gap may be someone else, so a new track begins
 SLOT_SECONDS = 0.5  # one candidate is held for each, which bounds memory
+MUDDLED_CHANGE = 0.07
+ANY_CHANGE = 0.11
 MAX_BESIDE = 1000
 
 
@@ -25,6 +29,10 @@ class _Piece:
     end: float
     candidates: dict[int, Candidate] = field(default_factory=dict)
     beside: set[str] = field(default_factory=set)
+    pose: Pose | None = None  # for as long as nothing has moved
+    is_fixture: bool = False
+    colours: np.ndarray | None = None  # when last in clear view
+    is_muddled: bool = False  # covered or unseen since then
 
 
 class ClusterBuilder:
@@ -37,7 +45,8 @@ class ClusterBuilder:
     def __init__(self, camera: str, origin: float, salt: str, settings: Settings) -> None:
         self._camera, self._origin, self._salt, self._settings = camera, origin, salt, settings
         self._pieces: dict[int, _Piece] = {}
-        self._last_look = 0.0
+        self._last_look, self._fixtures = 0.0, Fixtures()
+        self._min_height = settings.camera(camera).min_person_pixels or settings.min_person_pixels
 
     def add(self, look: Look) -> list[Cluster]:
         ended = [
@@ -46,19 +55,22 @@ class ClusterBuilder:
             if number not in look.open_tracks or self._last_look - piece.end > MAX_GAP_SECONDS
         ]
         done = [self._pieces.pop(number) for number in ended]
-        self._last_look = look.seconds
         for sighting in look.sightings:
-            piece = self._pieces.get(sighting.track)
-            if piece is None:
-                track = digest(
-                    self._salt, sighting.time, sighting.box.tolist(), cut_out(look.pixels, sighting.box).tobytes()
-                )
-                piece = _Piece(track, sighting.time, sighting.time, sighting.time)
-            elif sighting.time - piece.start >= self._settings.piece_seconds:
+            piece, frame = self._pieces.get(sighting.track), look.frame.pixels()
+            new = candidate(sighting, frame, look.people, self._min_height)
+            if piece and self._is_someone_else(piece, new):
                 done.append(piece)
-                piece = _Piece(piece.track, piece.track_start, sighting.time, sighting.time)
+                piece = None
+            if piece is None:
+                track = digest(self._salt, sighting.time, sighting.box.tolist(), cut_out(frame, sighting.box).tobytes())
+                piece = self._begin(track, sighting.time, sighting, frame)
+            elif sighting.time - piece.start >= self._settings.piece_seconds:
+                done.append(earlier := piece)
+                piece = self._begin(earlier.track, earlier.track_start, sighting, frame)
+                piece.colours, piece.is_muddled = earlier.colours, earlier.is_muddled
             self._pieces[sighting.track] = piece
-            self._extend(piece, sighting, look)
+            self._extend(piece, sighting, new, frame)
+        self._last_look = look.seconds
         self._note_company(look.sightings)
         return self._clusters(done)
 
@@ -66,9 +78,26 @@ class ClusterBuilder:
         done, self._pieces = list(self._pieces.values()), {}
         return self._clusters(done)
 
-    def _extend(self, piece: _Piece, sighting: Sighting, look: Look) -> None:
+    def _begin(self, track: str, track_start: float, sighting: Sighting, frame: np.ndarray) -> _Piece:
+        return _Piece(track, track_start, sighting.time, sighting.time, pose=Pose.at(sighting.box, frame))
+
+    def _is_someone_else(self, piece: _Piece, new: Candidate | None) -> bool:
+        """Tracks change people where they cross, so whoever comes out must look like whoever went in."""
+        if new is None or new.cover > CLEAR_COVER or piece.colours is None or new.sighting.colours is None:
+            return False
+        muddled = piece.is_muddled or piece.end < self._last_look
+        return bool(colour_distance(piece.colours, new.sighting.colours) > (MUDDLED_CHANGE if muddled else ANY_CHANGE))
+
+    def _extend(self, piece: _Piece, sighting: Sighting, new: Candidate | None, frame: np.ndarray) -> None:
         piece.end = sighting.time
-        if new := candidate(sighting, look.pixels, look.detections, self._settings.min_person_pixels):
+        if piece.pose and not piece.pose.holds(sighting.box, frame):
+            piece.pose = None
+        piece.is_fixture = bool(
+            piece.pose and (piece.is_fixture or self._fixtures.is_known(sighting.box, frame, piece.end))
+        )
+        piece.is_muddled = new is None or new.cover > CLEAR_COVER
+        if new:
+            piece.colours = piece.colours if piece.is_muddled else sighting.colours
             slot = int(sighting.time / SLOT_SECONDS)
             if slot not in piece.candidates or new.quality > piece.candidates[slot].quality:
                 piece.candidates[slot] = new
@@ -82,7 +111,15 @@ class ClusterBuilder:
 
     def _clusters(self, pieces: list[_Piece]) -> list[Cluster]:
         shortest = self._settings.min_track_seconds - 1e-6
-        return [self._cluster(each) for each in pieces if each.candidates and each.end - each.track_start >= shortest]
+        kept = [
+            each
+            for each in pieces
+            if each.candidates and each.end - each.track_start >= shortest and not each.is_fixture
+        ]
+        for each in kept:
+            if each.pose:
+                self._fixtures.remember(each.pose, each.end)
+        return [self._cluster(each) for each in kept]
 
     def _cluster(self, piece: _Piece) -> Cluster:
         chosen = choose(piece.candidates.values(), self._settings.crops_per_cluster)

@@ -87,7 +87,9 @@ def _cluster(track: list[tuple[float, Row]]) -> Cluster:
     cells, start, end = track[0][1].cells, track[0][0], track[-1][0]
     # The first crop names the track, so a manifest that has grown updates a track instead of adding it again.
     name = digest(cells["camera"], cells["track"], round(start, 3), crops[0].jpeg)
-    return Cluster(name, cells["camera"], name, start, end, tuple(crops))
+    return Cluster(
+        name, cells["camera"], name, start, end, tuple(crops), imported_as=cells["track"][:MAX_CAMERA_CHARACTERS]
+    )
 
 
 def _crop(time: float, row: Row) -> Crop:

@@ -6,26 +6,26 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, takewhile
-from pathlib import Path
 
 from ..core import metrics
-from ..core.clusters import publish_clusters
 from ..core.errors import PasserbyError, first_line
 from ..core.log import Log, Topic
 from ..core.progress import SILENT, Progress
 from ..core.records import Cluster, FinishedSource, digest
 from ..core.settings import Settings
 from ..core.times import iso
-from ..core.weights import sha256_of
 from ..core.workers import run_together
 from .clustering import ClusterBuilder
+from .frames import Frame
+from .live import LiveVideo
+from .outbox import Outbox
+from .recordings import open_source
 from .sources import Source
-from .video import BadVideo, Frame, Video
+from .video import BadVideo, Recording
 from .watching import Watcher
 
-MAX_RECONNECT_SECONDS = 5.0
+MAX_RECONNECT_SECONDS = 4.0
 SPARSE_SECONDS = 1.1
-MAX_CLOCK_DRIFT_SECONDS = 30.0
 
 
 @dataclass
@@ -60,18 +60,19 @@ def ingest(
     if len(streams) > len({source.camera for source in streams}):
         raise PasserbyError("Two live sources have the same camera name. Name each one: NAME=URL.")
     stop = stop or threading.Event()
-    log.expire()
-    with Watcher(settings) as watcher:
-        run = _Run(log, settings, watcher, start, stop, progress)
-        run_together(
-            [partial(run.read_files, files, again), *(partial(run.follow, source) for source in streams)], stop
-        )
+    finished = set() if again or not files else set(log.table(Topic.SOURCES, FinishedSource))
+    with Watcher(settings) as watcher, Outbox(log, settings, stop) as outbox:
+        run = _Run(outbox, settings, watcher, start, stop, progress)
+        run_together([partial(run.read_files, files, finished), *(partial(run.follow, each) for each in streams)], stop)
+        if not outbox.drain():
+            progress.say(f"Kafka is still away. The rest is safe in {settings.data}, and the next ingest sends it.")
+        run.report.failures += outbox.lost
     return run.report
 
 
 @dataclass
 class _Run:
-    log: Log
+    outbox: Outbox
     settings: Settings
     watcher: Watcher
     start: float | None
@@ -79,8 +80,7 @@ class _Run:
     progress: Progress
     report: IngestReport = field(default_factory=IngestReport)
 
-    def read_files(self, sources: Sequence[Source], again: bool) -> None:
-        finished = set() if again else set(self.log.table(Topic.SOURCES, FinishedSource))
+    def read_files(self, sources: Sequence[Source], finished: set[str]) -> None:
         for source in takewhile(lambda _: not self.stop.is_set(), sources):
             try:
                 self._read_file(source, finished)
@@ -90,18 +90,18 @@ class _Run:
                 self._fail(f"Cannot read {source.label}: {first_line(error)}. Check the file and its disk.")
 
     def _read_file(self, source: Source, finished: set[str]) -> None:
-        with Video(source, self.settings.threads) as video:
-            key = digest(source.given_name, sha256_of(Path(source.location)))
+        with open_source(source, self.settings) as video:
+            key = digest(source.given_name, video.checksum())
             if key in finished:
                 self.report.skipped_files += 1
                 self.progress.say(f"{source.label} was ingested before; nothing to add (ingest --again redoes it).")
                 return
             count = self._read_recording(video)
-        if not self.stop.is_set():
-            self.log.put(Topic.SOURCES, key, FinishedSource(source.camera, count))
+        if not (self.stop.is_set() or self.outbox.lost):
+            self.outbox.finish(key, FinishedSource(source.camera, count))
             finished.add(key)
 
-    def _read_recording(self, video: Video) -> int:
+    def _read_recording(self, video: Recording) -> int:
         source = video.source
         origin, known_from = (
             (self.start, "--start") if self.start is not None else video.recorded_at() or (time.time(), "the clock")
@@ -124,55 +124,65 @@ class _Run:
 
     def follow(self, source: Source) -> None:
         """Read a URL or device, and open it again whenever it is lost."""
-        pause, complaint = 0.5, None
+        pause, complaint, camera = 0.5, None, source.camera
+        for metric in (
+            metrics.RECONNECTS,
+            metrics.FRAMES,
+            metrics.FRAMES_DROPPED,
+            metrics.LAST_FRAME,
+            metrics.CLUSTERS_PUBLISHED,
+        ):
+            metric.labels(camera)  # so that a camera that never answers shows too
         while not self.stop.is_set():
             try:
-                with Video(source, 1) as video:
+                with LiveVideo(source) as video:
                     if not video.is_live:
                         self._read_download(video)
                         return
                     self.progress.say(f"{source.label}: live as camera {source.camera}.")
                     pause, complaint = 0.5, None
                     self._read_live(video)
-                problem = f"{source.label} stopped sending, or its clock jumped."
+                problem = f"{source.label} stopped sending."
             except BadVideo as error:
                 problem = str(error)
+            except Exception as error:  # whatever one camera's pictures cause, the others go on
+                problem = (
+                    f"{source.label} failed: {error if isinstance(error, PasserbyError) else type(error).__name__}."
+                )
             if not self.stop.is_set():
-                metrics.RECONNECTS.labels(source.camera).inc()
+                metrics.RECONNECTS.labels(camera).inc()
+                self.outbox.health[camera] = (self.outbox.health.get(camera, (None,))[0], problem)
                 if problem != complaint:
                     self.progress.say(f"{problem} Trying again until it answers.")
                 pause, complaint = min(2 * pause, MAX_RECONNECT_SECONDS), problem
                 self.stop.wait(pause)
 
-    def _read_download(self, video: Video) -> None:
+    def _read_download(self, video: Recording) -> None:
         try:
             self._read_recording(video)
         except BadVideo as error:
             self._fail(str(error))
 
-    def _read_live(self, video: Video) -> None:
+    def _read_live(self, video: LiveVideo) -> None:
         frames, camera = self._frames(video), video.source.camera
         if (first := next(frames, None)) is None:
             return
-        origin = time.time()
-        on_time = takewhile(
-            lambda frame: abs(origin + frame.seconds - time.time()) < MAX_CLOCK_DRIFT_SECONDS, chain([first], frames)
-        )
-        builder = ClusterBuilder(camera, origin, digest(camera, origin), self.settings)
-        for look in self.watcher.watch(on_time, camera, live=True):
-            self._publish(builder.add(look))
-            self.progress.update(camera, look.seconds, None)
-        self._publish(builder.finish())
+        builder = ClusterBuilder(camera, video.began, digest(camera, video.began), self.settings)
+        try:
+            for look in self.watcher.watch(chain([first], frames), camera, live=True):
+                self.outbox.health[camera] = (video.began + look.seconds, "")
+                self._publish(builder.add(look), live=True)
+                self.progress.update(camera, look.seconds, None)
+        finally:
+            self._publish(builder.finish(), live=True)
 
-    def _frames(self, video: Video) -> Iterator[Frame]:
+    def _frames(self, video: Recording) -> Iterator[Frame]:
         for frame in takewhile(lambda _: not self.stop.is_set(), video.frames()):
             self.report.frames += 1
             yield frame
 
-    def _publish(self, clusters: list[Cluster]) -> int:
-        if clusters:
-            self.log.expire()
-        publish_clusters(self.log, clusters)
+    def _publish(self, clusters: list[Cluster], live: bool = False) -> int:
+        self.outbox.send(clusters, live)
         self.report.clusters += len(clusters)
         return len(clusters)
 

@@ -10,8 +10,9 @@ from ..core.progress import SILENT, Progress
 from ..core.settings import Settings
 from ..tracker import Sighting
 from ..tracker.motchallenge import write_tracks
+from .frames import Frame
+from .recordings import open_source
 from .sources import Source
-from .video import Frame, Video
 from .watching import Watcher
 
 
@@ -25,7 +26,7 @@ def track_video(source: Source, out: Path, settings: Settings, progress: Progres
             frame_times.append(frame.seconds)
             yield frame
 
-    with Video(source, settings.threads) as video, Watcher(settings) as watcher:
+    with open_source(source, settings) as video, Watcher(settings) as watcher:
         if video.is_live:
             raise PasserbyError(f"{source.label} is live and has no end. Give `track` a recording.")
         for look in watcher.watch(timed(video.frames()), source.camera):

@@ -1,12 +1,12 @@
 """The decoder: the only module that knows PyAV."""
 
 import threading
+from abc import abstractmethod
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import av
 import av.error
@@ -15,13 +15,17 @@ from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
 from ..core.errors import PasserbyError
+from ..core.weights import sha256_of
+from .frames import Frame, small
 from .sources import Source
 from .timeline import Timeline
 
-TIMEOUT_SECONDS = 8.0
+TIMEOUT_SECONDS = 6.0
 MAX_FRAME_PIXELS = 8192 * 4320
 MAX_MISSING_SECONDS = 0.5
 NOT_VIDEO = ("tty", "image2", "_pipe")  # FFmpeg shows text files and still pictures as video
+GREY_FIRST = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray"}
+GROWING = "is still being written"
 
 _per_thread = threading.local()
 
@@ -30,24 +34,66 @@ class BadVideo(PasserbyError):
     """A source that cannot be read, or not to its end."""
 
 
-@dataclass(frozen=True)
-class Frame:
-    seconds: float  # since the first frame
-    _picture: av.VideoFrame
+class _Decoded(Frame):
+    def __init__(self, seconds: float, picture: av.VideoFrame, stretch: float) -> None:
+        super().__init__(seconds)
+        self._picture, self._stretch = picture, stretch
 
-    def pixels(self) -> np.ndarray:
-        """BGR, the right way up. Converting is costly, so it waits until a frame is looked at."""
+    def glance(self) -> np.ndarray:
+        picture = self._picture
+        if picture.format.name not in GREY_FIRST:
+            return super().glance()
+        plane: Any = picture.planes[0]
+        grey = np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: plane.height, : plane.width]
+        return self._upright(small(grey, self._stretch))
+
+    def _convert(self) -> np.ndarray:
         if not hasattr(_per_thread, "converter"):
             _per_thread.converter = VideoReformatter()
-        pixels = _per_thread.converter.reformat(self._picture, format="bgr24", threads=1).to_ndarray()
+        width = round(self._picture.width * self._stretch)
+        return self._upright(
+            _per_thread.converter.reformat(self._picture, width, format="bgr24", threads=1).to_ndarray()
+        )
+
+    def _upright(self, pixels: np.ndarray) -> np.ndarray:
         quarter_turns = round(self._picture.rotation / 90) % 4
         return np.ascontiguousarray(np.rot90(pixels, quarter_turns)) if quarter_turns else pixels
 
 
-class Video:
+class Recording(AbstractContextManager):
+    """What ingest needs of a video, a stream or a folder of pictures."""
+
+    source: Source
+    damage: str | None  # set by `frames`, once it has given all that can be read
+
+    @property
+    @abstractmethod
+    def is_live(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def duration(self) -> float | None: ...
+
+    @abstractmethod
+    def checksum(self) -> str: ...
+
+    @abstractmethod
+    def recorded_at(self) -> tuple[float, str] | None:
+        """When the first frame was taken, in UTC seconds, and how that is known."""
+
+    @abstractmethod
+    def frames(self) -> Iterator[Frame]: ...
+
+    def require_whole(self, kept: str) -> None:
+        if self.damage:
+            fix = "run this again when it is whole" if self.damage == GROWING else "copy or export the file again"
+            raise BadVideo(f"{self.source.label} {self.damage}. {kept}; {fix}.")
+
+
+class Video(Recording):
     def __init__(self, source: Source, threads: int) -> None:
-        self.source = source
-        self.damage: str | None = None  # set by `frames`, once it has given all that can be read
+        self.source, self.damage = source, None
+        self._size = self._size_now()
         self._container = _open(source)
         if not self._container.streams.video or self._container.format.name.endswith(NOT_VIDEO):
             self._container.close()
@@ -59,6 +105,9 @@ class Video:
         self._stream.codec_context.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
         self._stream.thread_type, self._stream.thread_count = "AUTO", min(threads, 8)
         self._frame_seconds = float(1 / (self._stream.guessed_rate or 25))
+        # Recorders store half-width pictures, with pixels twice as wide as they are tall.
+        shape = float(self._stream.sample_aspect_ratio or 1)
+        self._stretch = shape if 1.15 < max(shape, 1 / shape) <= 4 else 1.0
 
     @property
     def duration(self) -> float | None:
@@ -71,8 +120,10 @@ class Video:
     def is_live(self) -> bool:
         return not self.source.is_file and self.duration is None
 
+    def checksum(self) -> str:
+        return sha256_of(Path(self.source.location))
+
     def recorded_at(self) -> tuple[float, str] | None:
-        """When the first frame was taken, in UTC seconds, and how that is known."""
         with suppress(KeyError, ValueError):
             created = datetime.fromisoformat(self._container.metadata["creation_time"])
             if created.year > 1990:  # a recorder whose clock was never set writes 1904 or 1970
@@ -97,17 +148,23 @@ class Video:
                 continue
             for picture in pictures:
                 count, bad = count + 1, bad + picture.is_corrupt
-                yield Frame(timeline.advance(picture.time), picture)
-        if not count:
+                yield _Decoded(self._placed(timeline.advance(picture.time)), picture, self._stretch)
+        reached -= min(self._container.start_time or 0, 0) / av.time_base  # timestamps about to wrap start below 0
+        if self._size_now() != self._size:
+            self.damage = GROWING
+        elif not count:
             self.damage = "has no frame that can be decoded"
         elif self.duration and reached < self.duration - max(MAX_MISSING_SECONDS, 2 * self._frame_seconds):
             self.damage = f"is cut short: it ends after {reached:.1f} s of {self.duration:.1f} s"
         elif bad:
             self.damage = "is damaged or cut short: some frames could not be decoded"
 
-    def require_whole(self, kept: str) -> None:
-        if self.damage:
-            raise BadVideo(f"{self.source.label} {self.damage}. {kept}; copy or export the file again.")
+    def _placed(self, seconds: float) -> float:
+        return seconds
+
+    def _size_now(self) -> int | None:
+        path = Path(self.source.location)
+        return path.stat().st_size if self.source.is_file and path.is_file() else None
 
     def _packets(self) -> Iterator[av.Packet]:
         try:
@@ -135,13 +192,13 @@ def _open(source: Source) -> InputContainer:
         return av.open(
             source.location,
             format=None if "://" in source.location else "v4l2",
-            options={"rtsp_transport": "tcp"},
+            options={"rtsp_transport": "tcp", "analyzeduration": "1000000"},
             timeout=TIMEOUT_SECONDS,
             metadata_errors="replace",
         )
     # PyAV's errors quote the URL with its password, so only `strerror` is passed on, and no cause is chained.
     except (av.error.HTTPUnauthorizedError, av.error.HTTPForbiddenError):
-        problem = "refused the user name or password. Correct them in the URL."
+        problem = "refused the user name or password. Correct them."
     except av.error.ExitError:
         problem = f"did not answer within {TIMEOUT_SECONDS:.0f} s. Check the address and the camera."
     except av.error.FFmpegError as error:

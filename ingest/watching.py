@@ -1,6 +1,5 @@
 """Frames into sightings: the detection and tracking that `ingest` and `track` share."""
 
-import math
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -8,84 +7,120 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Self
 
+import cv2
 import numpy as np
 
 from ..core import metrics
-from ..core.detectors import load_detector
-from ..core.errors import PasserbyError
-from ..core.settings import Settings
+from ..core.detectors import detect, load_detector
+from ..core.settings import Camera, Settings
 from ..tracker import Sighting, Tracker
-from .video import Frame
+from .attention import Attention, camera_motion, gain_for, ignored
+from .colours import colours_of
+from .frames import Frame
 
-MAX_LIVE_BACKLOG = 4  # frames of one camera that may wait for the detector
-
-Detected = tuple[float, np.ndarray, np.ndarray]
+# Looks that may wait for the detector. A file's number is fixed, so that its clusters do not depend on the machine.
+FILE_BACKLOG = 6
+LIVE_BACKLOG = 2
 
 
 @dataclass(frozen=True)
 class Look:
-    """A frame that the detector looked at."""
-
-    seconds: float
-    pixels: np.ndarray
-    detections: np.ndarray
+    frame: Frame
+    people: np.ndarray  # boxes with scores: those detected, and those who should be there
     sightings: list[Sighting]
     open_tracks: set[int]
 
+    @property
+    def seconds(self) -> float:
+        return self.frame.seconds
+
+
+@dataclass(frozen=True)
+class _Found:
+    detections: np.ndarray
+    colours: np.ndarray
+    shape: tuple[int, ...]
+    scale: float
+
+
+@dataclass(frozen=True)
+class _Waiting:
+    frame: Frame
+    glance: np.ndarray
+    found: Future[_Found]  # shared with the look before, in a still scene
+
 
 class Watcher:
-    """One detector on a pool of threads, for any number of sources. Each caller decodes and tracks meanwhile."""
+    """One detector on a pool of threads, for any number of sources. Each caller decodes and tracks meanwhile.
+
+    The pool takes looks in turn and each source has only a few in it, so none can starve another.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._detect = load_detector(settings)
+        self._detector = load_detector(settings)
         self._workers = ThreadPoolExecutor(settings.threads, "detector")
 
-    def watch(self, frames: Iterable[Frame], camera: str, live: bool = False) -> Iterator[Look]:
-        tracker = Tracker()
-        for seconds, pixels, detections in self._detected(frames, camera, live):
-            sightings = tracker.update(seconds, detections)
-            metrics.OPEN_TRACKS.labels(camera).set(len(tracker.open_tracks))
-            yield Look(seconds, pixels, detections, sightings, tracker.open_tracks)
-        metrics.OPEN_TRACKS.labels(camera).set(0)
+    def watch(self, frames: Iterable[Frame], name: str, live: bool = False) -> Iterator[Look]:
+        camera = self._settings.camera(name)
+        tracker, attention, open_tracks = Tracker(), Attention(self._settings, camera), metrics.OPEN_TRACKS.labels(name)
+        before: _Waiting | None = None
+        for look in self._detected(frames, camera, attention, live):
+            found, warp = look.found.result(), None
+            if before and found is not (earlier := before.found.result()):
+                if earlier.shape == found.shape:
+                    people = np.concatenate([earlier.detections, found.detections])
+                    warp = camera_motion(before.glance, look.glance, people, found.shape[1] / look.glance.shape[1])
+                else:
+                    tracker.forget()
+                attention.learn(look.frame.seconds, found.detections, found.shape, found.scale, warp is not None)
+            before, sightings = look, tracker.update(look.frame.seconds, found.detections, found.colours, warp)
+            open_tracks.set(len(tracker.open_tracks))
+            # Two people in one box is how a detector loses one of them, so the unseen count as in the way.
+            unseen = np.pad(tracker.unseen_boxes, ((0, 0), (0, 1)), constant_values=1)
+            yield Look(look.frame, np.concatenate([found.detections, unseen]), sightings, tracker.open_tracks)
+        open_tracks.set(0)
 
-    def _detected(self, frames: Iterable[Frame], camera: str, live: bool) -> Iterator[Detected]:
+    def _detected(
+        self, frames: Iterable[Frame], camera: Camera, attention: Attention, live: bool
+    ) -> Iterator[_Waiting]:
         """In frame order. When the detector is behind, a file waits and a live source drops frames."""
-        waiting: deque[Future[Detected]] = deque()
-        backlog = MAX_LIVE_BACKLOG if live else 2 * self._settings.threads + 1
-        for frame in self._due(frames, camera):
-            if frame is None:
-                pass
-            elif len(waiting) < backlog:
-                waiting.append(self._workers.submit(self._look_at, frame))
-            else:
-                metrics.FRAMES_DROPPED.labels(camera).inc()
-            while waiting and (waiting[0].done() or (not live and len(waiting) >= backlog)):
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+        waiting: deque[_Waiting] = deque()
+        dropped, last = metrics.FRAMES_DROPPED.labels(camera.name), None
+        for frame, due in self._counted(frames, camera.name, attention):
+            while live and waiting and waiting[0].found.done():
+                yield waiting.popleft()
+            if due and live and len(waiting) >= LIVE_BACKLOG:
+                dropped.inc()
+            elif due:
+                glance = frame.glance()
+                gain = gain_for(glance)
+                if not attention.is_still(frame.seconds, glance, gain) or last is None:
+                    last = self._workers.submit(self._look_at, frame, camera, gain, attention.scale(frame.seconds))
+                waiting.append(_Waiting(frame, glance, last))
+                if len(waiting) >= FILE_BACKLOG:
+                    yield waiting.popleft()
+        yield from waiting
 
-    def _due(self, frames: Iterable[Frame], camera: str) -> Iterator[Frame | None]:
-        """The first frame of each detection period, and the very last. None stands for a frame passed over."""
+    @staticmethod
+    def _counted(frames: Iterable[Frame], camera: str, attention: Attention) -> Iterator[tuple[Frame, bool]]:
+        """Each frame, and whether to look at it. The very last comes again if it was passed over."""
         decoded, last_frame = metrics.FRAMES.labels(camera), metrics.LAST_FRAME.labels(camera)
-        period, passed_over = -1, None
+        passed_over = None
         for frame in frames:
             decoded.inc()
             last_frame.set(time.time())
-            previous, period = period, math.floor((frame.seconds + 1e-3) * self._settings.detections_per_second)
-            passed_over = frame if period == previous else None
-            yield None if passed_over else frame
-        yield passed_over
+            passed_over = None if attention.is_due(frame.seconds) else frame
+            yield frame, passed_over is None
+        if passed_over:
+            yield passed_over, True
 
-    def _look_at(self, frame: Frame) -> Detected:
-        pixels = frame.pixels()
+    def _look_at(self, frame: Frame, camera: Camera, gain: float, scale: float) -> _Found:
+        pixels = frame.pixels() if gain == 1 else cv2.convertScaleAbs(frame.pixels(), alpha=gain)
         with metrics.DETECTION_SECONDS.time():
-            detections = np.asarray(self._detect(pixels), float)
-        if detections.size and (detections.ndim != 2 or detections.shape[1] != 5):
-            raise PasserbyError(
-                f"The detector gave the shape {detections.shape}. Return rows of left, top, right, bottom, score."
-            )
-        return frame.seconds, pixels, detections.reshape(-1, 5)
+            detections = detect(self._detector, pixels, scale)
+        detections = detections[~ignored(detections, pixels.shape, camera)]
+        return _Found(detections, colours_of(pixels, detections), pixels.shape, scale)
 
     def __enter__(self) -> Self:
         return self

@@ -3,11 +3,13 @@
 import hashlib
 import re
 import secrets
+import threading
 import time
+from typing import get_args
 
 from ..core.errors import PasserbyError
 from ..core.log import Log, Topic
-from ..core.records import Token
+from ..core.records import Role, Token
 
 REFRESH_SECONDS = 1.0
 
@@ -15,20 +17,21 @@ REFRESH_SECONDS = 1.0
 class Tokens:
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._owners: dict[str, str] = {}
+        self._owners: dict[str, Token] = {}
         self._read_at = -REFRESH_SECONDS
+        self._refreshing = threading.Lock()
 
     def all(self) -> dict[str, Token]:
         return self._log.table(Topic.TOKENS, Token)
 
-    def create(self, name: str, replace: bool = False) -> str:
+    def create(self, name: str, role: Role = "operator", replace: bool = False) -> str:
         """The secret, which cannot be shown again."""
         if not re.fullmatch(r"[\w.@-]{1,100}", name):
             raise PasserbyError(f"{name[:100]!r} cannot name a token. Use up to 100 letters, digits and . @ _ -")
         if name in self.all() and not replace:
             raise PasserbyError(f"There is a token called {name}. Choose another name, or revoke it first.")
         secret = "pb_" + secrets.token_urlsafe(32)
-        self._log.put(Topic.TOKENS, name, Token(name, _hashed(secret), time.time()))
+        self._log.put(Topic.TOKENS, name, Token(name, _hashed(secret), time.time(), role))
         return secret
 
     def revoke(self, name: str) -> None:
@@ -36,11 +39,23 @@ class Tokens:
             raise PasserbyError(f"There is no token called {name!r}. See `passerby tokens`.")
         self._log.put(Topic.TOKENS, name, None)
 
-    def owner(self, secret: str) -> str | None:
-        if (now := time.monotonic()) - self._read_at >= REFRESH_SECONDS:
-            self._owners = {token.sha256: name for name, token in self.all().items()}
-            self._read_at = now
+    @property
+    def is_stale(self) -> bool:
+        return time.monotonic() - self._read_at >= REFRESH_SECONDS
+
+    def refresh(self) -> None:
+        with self._refreshing:
+            if self.is_stale:
+                began = time.monotonic()
+                self._owners = {token.sha256: token for token in self.all().values()}
+                self._read_at = began
+
+    def owner(self, secret: str) -> Token | None:
         return self._owners.get(_hashed(secret))
+
+
+def may(token: Token, role: Role) -> bool:
+    return get_args(Role).index(token.role) >= get_args(Role).index(role)
 
 
 def _hashed(secret: str) -> str:

@@ -2,41 +2,48 @@
 
 import threading
 import time
-import uuid
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Self
 
 import numpy as np
 
 from ..core import metrics
-from ..core.clusters import read_clusters
+from ..core.audit import Asker, note
 from ..core.database import lock_beside, try_lock
-from ..core.embedder import Embedder
+from ..core.embedder import Embedder, Picture, unit
+from ..core.erasing import BadRequest, NotFound
 from ..core.errors import PasserbyError
+from ..core.gallery import EVERYTHING, Filter, Gallery, Indexed, Sighting
+from ..core.identities import Identities
 from ..core.log import Log, Topic
 from ..core.models import Models
 from ..core.progress import SILENT, Progress
-from ..core.records import Search
+from ..core.records import Refinement, spread
 from ..core.settings import Settings
 from ..core.workers import patiently
-from .gallery import Gallery, Indexed
-from .space import Match, Space
+from . import snapshots
+from .results import Match, Shown
+from .space import Space
 
 MAX_MATCHES = 1000
+MAX_OFFSET = 9000
+QUERY_CROPS = 32
 IDLE_SECONDS = 0.5
+SNAPSHOT_SECONDS = 600
 READING_ATTEMPTS = 5
 NEARLY_CAUGHT_UP = 32  # clusters in one read; a busy site's log never stands still
 
 
 class Node:
-    """One process writes a data folder's gallery. While a server does, other nodes there only read it.
+    """One node keeps a data folder's index. While a server does, other nodes there only read it.
 
     Args:
         lasting: this node is a server. Other nodes take turns, so each sees the gallery caught up.
     """
 
     def __init__(self, log: Log, settings: Settings, lasting: bool = False) -> None:
-        self.log, self._settings = log, settings
+        self.log, self.settings = log, settings
         self._turn, self._writing = lock_beside(settings.data / "turn"), lock_beside(settings.data / "gallery")
         self._turn.acquire()
         self._writes = try_lock(self._writing)
@@ -46,10 +53,13 @@ class Node:
                 raise PasserbyError(
                     f"Another server is using {settings.data}. Stop it, or give this one its own --data."
                 )
-        self.gallery, self._models = Gallery(settings.data), Models(log, settings)
+        self.gallery, self.identities = Gallery(settings.data), Identities(settings.data)
+        self._models = Models(log, settings)
         self._next: Space | None = None
         self.caught_up = False
-        self._space = Space(self._first_model(resume=lasting or not self._writes), self.gallery)
+        self.refinement: Refinement | None = None
+        self._space = self._space_of(self._first_model(resume=lasting or not self._writes))
+        self._erasures, self._saved_at = self.gallery.position("erasures"), time.monotonic()
 
     @property
     def model(self) -> str:
@@ -64,16 +74,58 @@ class Node:
     def indexed(self) -> int:
         return len(self._space.index)
 
-    def search(self, picture: np.ndarray, who: str, camera: str = "", limit: int = 10) -> tuple[str, list[Match]]:
-        """The model that answered, and its matches, best first. No answer is given until the search is logged."""
-        if not 1 <= limit <= MAX_MATCHES:
-            raise PasserbyError(f"The limit is {limit}. Ask for 1 to {MAX_MATCHES} matches.")
+    def search(
+        self,
+        pictures: Sequence[Picture],
+        asker: Asker,
+        cameras: Sequence[str] | None = None,
+        *,
+        only: Filter = EVERYTHING,
+        limit: int = 10,
+        offset: int = 0,
+        detail: str = "",
+    ) -> tuple[str, list[Match]]:
+        """The model that answered, and its matches for the one person in `pictures`, best first."""
+        if not (1 <= limit <= MAX_MATCHES and 0 <= offset <= MAX_OFFSET):
+            raise BadRequest(f"Ask for 1 to {MAX_MATCHES} matches, from an offset of 0 to {MAX_OFFSET}.")
         with metrics.SEARCH_SECONDS.time():
             space = self._space
-            matches = space.search(picture, camera, limit)
-            record = Search(who, time.time(), space.model.name, tuple(match.cluster for match in matches))
-            self.log.put(Topic.SEARCHES, uuid.uuid4().hex, record)
+            vector = unit(space.model(pictures, cameras).mean(0))
+            # A few more, for any that have gone from the gallery and not yet from the index.
+            found, searched = space.index.search(vector, offset + limit + 8, only)
+            held = {each.number: each for each in self.gallery.numbered(number for number, _ in found)}
+            found = [(held[number], score) for number, score in found if number in held][offset : offset + limit]
+            rates = space.calibration.rates(np.array([score for _, score in found]), searched)
+            matches = [
+                Match(
+                    **vars(shown),
+                    score=round(score, 4),
+                    false_match_rate=rate,
+                    likely=rate is not None and rate <= self.settings.false_match_rate,
+                    model=space.model.name,
+                )
+                for shown, (_, score), rate in zip(self.shown([each for each, _ in found]), found, rates)
+            ]
+            note(self.log, asker, "search", (match.cluster for match in matches), space.model.name, detail)
         return space.model.name, matches
+
+    def crops_of(self, cluster: str | None, identity: str | None) -> tuple[list[Picture], list[str]]:
+        """A query made of someone in the gallery: pictures, and their cameras."""
+        names = [cluster] if cluster else [each.id for each in spread(self.timeline(identity or ""), QUERY_CROPS)]
+        clusters = [each for name in names if (each := self.gallery.by_id(name))]
+        if not clusters:
+            raise NotFound(f"There is no cluster {names[0]!r}. It may have been erased, or have expired.")
+        crops = spread([(crop.jpeg, each.camera) for each in clusters for crop in each.crops], QUERY_CROPS)
+        return [jpeg for jpeg, _ in crops], [camera for _, camera in crops]
+
+    def timeline(self, identity: str) -> list[Sighting]:
+        if not (sightings := self.gallery.named(self.identities.members([identity]))):
+            raise NotFound(f"There is no identity {identity!r}. It may have been erased, joined another, or expired.")
+        return sightings
+
+    def shown(self, sightings: Sequence[Sighting]) -> list[Shown]:
+        identities = self.identities.of(each.id for each in sightings)
+        return [Shown.of(each, identities.get(each.id)) for each in sightings]
 
     def catch_up(self, progress: Progress = SILENT) -> None:
         """Index all that the log holds, with the served model."""
@@ -82,23 +134,40 @@ class Node:
         total = self.gallery.count() + self.log.lag(Topic.CLUSTERS, self.gallery.position())
         while self._step():
             progress.update("Indexing", len((self._next or self._space).index), total)
-        self.gallery.keep_features_of(self._space.model.backbone.sha256)
+        self._space.features.drop_others()
+        self._space.save()
 
     def follow(self, stop: threading.Event) -> None:
         while not stop.is_set():
             if not patiently(self._step, "Serving", stop):
                 stop.wait(IDLE_SECONDS)
+        with suppress(PasserbyError):  # the next start is only slower without it
+            self._forget_removed()
+            self._space.save()
 
     def _step(self) -> bool:
         """A little of each job, so that a re-index never holds up new clusters. Returns whether any was left."""
-        self._forget(self.gallery.expire(self.log.expire()))
-        arrivals, position = read_clusters(self.log, before := self.gallery.position(), "serving")
-        if position != before:
-            self._forget(self.gallery.store(arrivals, position))
-        grew = self._space.advance()
-        self.caught_up |= len(arrivals) < NEARLY_CAUGHT_UP and self._space.up_to >= self.gallery.last_number()
+        arrivals = self.gallery.follow(self.log)
+        self._forget_removed()
+        grew = self._space.advance(in_use=self.caught_up)
+        if len(arrivals) < NEARLY_CAUGHT_UP and self._space.up_to > self.gallery.last_number() - NEARLY_CAUGHT_UP:
+            self._space.settle()
+            self.refinement = self.identities.follow(self.log)
+            self.caught_up |= self._space.up_to >= self.gallery.last_number()
+            if time.monotonic() - self._saved_at > SNAPSHOT_SECONDS:
+                self._saved_at = time.monotonic()
+                self._space.save()
         self._record_progress()
         return self._change_model() or grew or bool(arrivals)
+
+    def _forget_removed(self) -> None:
+        erasures, numbers = self.gallery.position("erasures"), self.gallery.take_removed()
+        for space in filter(None, (self._space, self._next)):
+            space.index.remove(numbers)
+        if erasures != self._erasures:
+            # The snapshot goes now. A new one follows soon, but not for each of a run of erasures.
+            snapshots.drop(self.settings.data)
+            self._erasures, self._saved_at = erasures, min(self._saved_at, time.monotonic() - 0.9 * SNAPSHOT_SECONDS)
 
     def _change_model(self) -> bool:
         """Build the next version's index beside the one in use, then swap."""
@@ -109,25 +178,28 @@ class Node:
         if self._next is None:
             if versions.served == self.model:
                 return False
-            self._next = Space(self._models.load(versions.served, reuse=self._space.model), self.gallery)
+            self._next = self._space_of(self._models.load(versions.served, reuse=self._space.model))
         if not self._next.advance():
+            self._next.settle()
             self._space, self._next = self._next, None
             self._record_progress()
-            self.gallery.keep_features_of(self._space.model.backbone.sha256)
+            self._space.features.drop_others()
+            self._saved_at = min(self._saved_at, time.monotonic() - 0.9 * SNAPSHOT_SECONDS)
             metrics.MODEL_SWAPS.inc()
         return True
 
     def _record_progress(self) -> None:
         metrics.GALLERY_CLUSTERS.set(self.indexed)
         metrics.MODEL_CREATED.set(self._space.model.created)
-        if (
-            indexed := Indexed(self.model, self._space.model.backbone.sha256, self._space.up_to)
-        ) != self.gallery.indexed():
-            self.gallery.mark_indexed(indexed)
+        last = self.refinement
+        metrics.REFINED_AT.set(last.time if last else 0)
+        sizes = (last.clusters, last.identities, len(last.contradictions)) if last else (0, 0, 0)
+        for name, size in zip(("clusters", "identities", "contradictions"), sizes):
+            metrics.REFINED.labels(name).set(size)
+        self.gallery.mark_indexed(Indexed(self.model, self._space.model.backbone.sha256, self._space.up_to))
 
-    def _forget(self, numbers: list[int]) -> None:
-        for space in filter(None, (self._space, self._next)):
-            space.index.remove(numbers)
+    def _space_of(self, model: Embedder) -> Space:
+        return Space(model, self.gallery, self.settings.time_links)
 
     def _first_model(self, resume: bool) -> Embedder:
         """A restart answers at once with the model it had, if that still loads, and moves on from there."""
@@ -145,9 +217,9 @@ class Node:
             if indexed and (indexed.model, indexed.backbone) == (self.model, self._space.model.backbone.sha256):
                 return
             time.sleep(IDLE_SECONDS)
-            self._space = Space(self._first_model(resume=True), self.gallery)
+            self._space = self._space_of(self._first_model(resume=True))
         raise PasserbyError(
-            f"The server on {self._settings.data} has another model, or is starting. Use its settings, or try again."
+            f"The server on {self.settings.data} has another model, or is starting. Use its settings, or try again."
         )
 
     def __enter__(self) -> Self:
@@ -155,5 +227,6 @@ class Node:
 
     def __exit__(self, *_: object) -> None:
         self.gallery.close()
+        self.identities.close()
         self._writing.release()
         self._turn.release()

@@ -5,6 +5,7 @@ import threading
 
 import uvicorn
 
+from ..core import metrics
 from ..core.errors import PasserbyError, first_line
 from ..core.log import Log
 from ..core.progress import SILENT, Progress
@@ -14,7 +15,7 @@ from .access import Tokens
 from .api import create_app
 from .node import Node
 
-MAX_CONNECTIONS = 256
+MAX_CONNECTIONS = 1024
 
 
 def page_address(settings: Settings, token: str | None = None) -> str:
@@ -26,16 +27,21 @@ def page_address(settings: Settings, token: str | None = None) -> str:
 def serve(log: Log, settings: Settings, stop: threading.Event, progress: Progress = SILENT) -> None:
     """Answer searches and follow the log until `stop` is set."""
     with _listen(settings) as listener, Node(log, settings, lasting=True) as node:
+        metrics.expose(settings.data, settings.host, None)
         tokens = Tokens(log)
         if tokens.all():
             progress.say(f"Search at {page_address(settings)} (for a token: passerby tokens create NAME)")
         else:
             progress.say(
-                f"Sign in at this address, which is shown once: {page_address(settings, tokens.create('first'))}"
+                f"Sign in at this address, which is shown once: {page_address(settings, tokens.create('first', 'admin'))}"
             )
         server = uvicorn.Server(
             uvicorn.Config(
-                create_app(node), log_level="warning", limit_concurrency=MAX_CONNECTIONS, timeout_graceful_shutdown=5
+                create_app(node),
+                log_config=None,
+                log_level="warning",
+                limit_concurrency=MAX_CONNECTIONS,
+                timeout_graceful_shutdown=5,
             )
         )
 

@@ -1,75 +1,78 @@
 """One model version and the gallery as it sees it. A search uses one space throughout."""
 
-from dataclasses import dataclass
-from itertools import takewhile
+import time
 
 import numpy as np
 
+from ..core import metrics
 from ..core.embedder import Embedder
-from ..core.times import iso
-from .gallery import Gallery
-from .index import Index
+from ..core.features import Features
+from ..core.gallery import Gallery
+from ..core.index import Index
+from ..core.records import decode, digest, encode
+from . import snapshots
+from .calibration import SAMPLE, Calibration, calibrate
 
 CACHED_PER_STEP = 4096
-EMBEDDED_PER_STEP = 256
-
-
-@dataclass(frozen=True)
-class Match:
-    cluster: str
-    camera: str
-    start: str
-    end: str
-    score: float  # cosine
-    crops: int
-    model: str
+EMBEDDED_PER_STEP = 64
+RECALIBRATION_SHARE = 0.25  # of the sample that must be new
+LIVE_SECONDS = 3600  # a cluster older than this came from a recording
 
 
 class Space:
-    """A cluster's vector is the head's output for the mean of its crops' features.
+    def __init__(self, model: Embedder, gallery: Gallery, timed: bool) -> None:
+        self.model, self._gallery, self._timed = model, gallery, timed
+        self.features = Features(gallery, model)
+        self._label = digest(gallery.identity, model.name, model.backbone.sha256, model.head.projection.shape)
+        self.index, self.up_to = snapshots.load(gallery.folder, self._label) or (
+            Index(model.head.projection.shape[1]),
+            0,
+        )
+        if self.up_to > (gallery.database.value("SELECT seq FROM sqlite_sequence") or 0):  # the gallery was put back
+            self.index, self.up_to = Index(model.head.projection.shape[1]), 0
+        self._saved = (self.up_to, len(self.index))
+        if self.up_to:
+            self.index.remove(np.setdiff1d(self.index.numbers, gallery.numbers(), assume_unique=True))
+        self._calibrated_at, self.calibration = 0, Calibration(0, ())
+        if stored := gallery.database.get("calibration"):
+            label, at, calibration = decode(stored, tuple[str, int, Calibration])
+            if label == self._label:
+                self._calibrated_at, self.calibration = at, calibration
 
-    Those means are stored, so a new head on the same backbone costs one matrix product.
-    """
-
-    def __init__(self, model: Embedder, gallery: Gallery) -> None:
-        self.model, self._gallery = model, gallery
-        self.index = Index(model.head.projection.shape[1])
-        self.up_to = 0
-
-    def advance(self, may_embed: bool = True) -> bool:
+    def advance(self, may_embed: bool = True, in_use: bool = False) -> bool:
         """Index some more of the gallery. Returns whether there was any."""
-        backbone = self.model.backbone.sha256
-        rows = self._gallery.features_after(self.up_to, backbone, CACHED_PER_STEP)
-        missing = [number for number, _, mean in rows if mean is None]
-        fresh = self._embed(missing[:EMBEDDED_PER_STEP]) if may_embed and missing else {}
-        ready = [
-            (number, *fresh.get(number, (camera or "", mean or b"")))
-            for number, camera, mean in takewhile(lambda row: row[2] or row[0] in fresh, rows)
-        ]
-        if ready:
-            numbers, cameras, means = zip(*ready)
-            features = np.frombuffer(b"".join(means), "<f4").reshape(len(ready), -1)
-            self.index.add(numbers, self.model.head(features, cameras))
-            self.up_to = numbers[-1]
-        return bool(ready)
+        waiting = self._gallery.after(self.up_to, CACHED_PER_STEP)
+        missing = self.features.missing(waiting)
+        if may_embed and missing:
+            self.features.embed(missing[:EMBEDDED_PER_STEP])
+            missing = missing[EMBEDDED_PER_STEP:]
+        ready = [each for each in waiting if not missing or each.number < missing[0].number]
+        found, vectors = self.features.vectors(ready)
+        if gone := self._gallery.numbered({each.number for each in ready} - {each.number for each in found}):
+            # Another process dropped their features just now. They are made again at the next step.
+            ready = [each for each in ready if each.number < gone[0].number]
+            found = [each for each in found if each.number < gone[0].number]
+        if found:
+            numbers, _, cameras, _, starts, ends, *_ = zip(*found)
+            self.index.add(numbers, vectors[: len(found)], cameras, starts, ends)
+            for delay in time.time() - np.array(ends) if in_use else ():
+                if 0 <= delay < LIVE_SECONDS:
+                    metrics.SEARCHABLE_SECONDS.observe(delay)
+        self.up_to = ready[-1].number if ready else self.up_to
+        return bool(ready or (may_embed and waiting))
 
-    def search(self, picture: np.ndarray, camera: str, limit: int) -> list[Match]:
-        found = self.index.search(self.model([picture], [camera])[0], limit)
-        return [
-            Match(
-                each.id, each.camera, iso(each.start), iso(each.end), round(score, 4), len(each.crops), self.model.name
-            )
-            for number, score in found
-            if (each := self._gallery.by_number(number))
-        ]
+    def settle(self) -> None:
+        """What is worth doing only when all has been indexed."""
+        self.index.tidy()
+        held = min(len(self.index), SAMPLE)
+        changed = max(self.up_to - self._calibrated_at, abs(held - self.calibration.clusters))
+        if changed > RECALIBRATION_SHARE * held:
+            self.calibration = calibrate(self._gallery, self.features, self.up_to, self._timed)
+            self._calibrated_at = self.up_to
+            self._gallery.database.put("calibration", encode((self._label, self.up_to, self.calibration)))
 
-    def _embed(self, numbers: list[int]) -> dict[int, tuple[str, bytes]]:
-        clusters = {number: cluster for number in numbers if (cluster := self._gallery.by_number(number))}
-        features = self.model.backbone([crop.jpeg for cluster in clusters.values() for crop in cluster.crops])
-        parts = np.split(features, np.cumsum([len(cluster.crops) for cluster in clusters.values()]))
-        fresh = {
-            number: (cluster.camera, part.mean(0).astype("<f4").tobytes())
-            for (number, cluster), part in zip(clusters.items(), parts)
-        }
-        self._gallery.store_features(self.model.backbone.sha256, fresh)
-        return fresh
+    def save(self) -> None:
+        state = (self.up_to, len(self.index))
+        if state != self._saved or not (self._gallery.folder / snapshots.FILE_NAME).exists():
+            snapshots.save(self._gallery.folder, self.index, self._label, self.up_to)
+            self._saved = state

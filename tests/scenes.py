@@ -1,5 +1,6 @@
 """Drawn people, videos of them, and a detector that finds them: a site whose truth is known."""
 
+import time
 from fractions import Fraction
 
 import av
@@ -49,12 +50,21 @@ def crowd(people=24):
     return [(person, 4.5 * (person // 3), 3.0, person % 3) for person in range(people)]
 
 
-def write_video(path, walks, seconds=None, codec="mpeg4", **container_options):
+def frame_of(*people):
+    frame = np.zeros((360, 640, 3), np.uint8)
+    for place, person in enumerate(people):
+        frame[100:228, 100 + 150 * place : 164 + 150 * place] = np.maximum(photo(person, 1), 45)
+    return frame
+
+
+def write_video(path, walks, seconds=None, codec="mpeg4", poster=False, **container_options):
     seconds = seconds or max(start + length for _, start, length, _ in walks) + 1
     with av.open(str(path), "w", options=container_options) as container:
-        stream = container.add_stream(codec, rate=FPS, width=320, height=360, bit_rate=1_500_000)
+        stream = container.add_stream(codec, rate=FPS, width=320, height=360, bit_rate=1_500_000, gop_size=12)
         for number in range(round(seconds * FPS)):
             frame, now = np.zeros((360, 320, 3), np.uint8), number / FPS
+            if poster:
+                frame[244:340, 100:140] = figure(99)
             for person, start, length, lane in walks:
                 if start <= now < start + length:
                     left, top = round(10 + min(250, 80 * length) * (now - start) / length), 12 + 116 * lane
@@ -72,3 +82,9 @@ def detector():
         return [(left, top, left + width, top + height, 0.9) for left, top, width, height, area in parts if area > 500]
 
     return detect
+
+
+def slow_detector():
+    """The same answers, late enough that a test can step in during a short clip."""
+    detect = detector()
+    return lambda frame: time.sleep(0.08) or detect(frame)

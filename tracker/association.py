@@ -1,29 +1,39 @@
 """Which box continues which track."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from .boxes import iou, sizes
-from .motion import BoxFilter
+from .boxes import from_centre_form, to_centre_form
 
 MAX_MARGIN_HEIGHTS = 0.25
+COLOUR_TOLERANCE = 0.05  # one person's colours differ by this much from look to look
+COLOUR_FALL = 0.12
 
 
-def affinity(filters: Sequence[BoxFilter], boxes: np.ndarray) -> np.ndarray:
+def affinity(states: np.ndarray, spreads: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """From 0 to 1 for every track and box: their overlap, discounted where their heights differ.
 
     Between sparse detections a walker can leave their own box. So each pair is widened by how
     unsure the track is of its place, as in buffered IoU (Yang et al., 2023).
     """
-    rows = []
-    for each in filters:
-        margin = np.minimum(np.sqrt(each.covariance.diagonal()[:2]), MAX_MARGIN_HEIGHTS * each.height)
-        widen = np.concatenate([-margin, margin])
-        ratio = sizes(boxes)[:, 1] / each.height
-        rows.append(iou(each.box[None] + widen, boxes[:, :4] + widen)[0] * np.minimum(ratio, 1 / ratio))
-    return np.array(rows).reshape(len(filters), len(boxes))
+    tracked, seen = from_centre_form(states)[:, None], boxes[None, :, :4]
+    tracked_sizes, seen_sizes = tracked[..., 2:] - tracked[..., :2], to_centre_form(boxes)[None, :, 2:]
+    widening = 2 * np.minimum(spreads[:, None], MAX_MARGIN_HEIGHTS * tracked_sizes[..., 1:])
+    sides = np.minimum(tracked[..., 2:], seen[..., 2:]) - np.maximum(tracked[..., :2], seen[..., :2])
+    shared = (sides + widening).clip(0).prod(2)
+    overlap = shared / ((tracked_sizes + widening).prod(2) + (seen_sizes + widening).prod(2) - shared)
+    ratio = seen_sizes[..., 1] / tracked_sizes[..., 1]
+    return overlap * np.minimum(ratio, 1 / ratio)
+
+
+def colour_distance(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.square(first - second).mean(-1))
+
+
+def colour_agreement(tracked: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """From 0 to 1 for every track and box, and 1 where a colour is unknown."""
+    excess = np.nan_to_num(colour_distance(tracked[:, None], seen) - COLOUR_TOLERANCE).clip(0)
+    return np.exp(-excess / COLOUR_FALL)
 
 
 def assign(affinities: np.ndarray, at_least: float) -> dict[int, int]:

@@ -5,16 +5,18 @@ person's height, so one tuning serves near and far people, and any resolution.
 """
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from filterpy.kalman import predict, update
 
-from .boxes import from_centre_form, to_centre_form
+from .boxes import to_centre_form
 
 MEASUREMENT_NOISE = np.array([0.03, 0.03, 0.06, 0.05])  # heights, at full confidence
 DRIFT = np.array([0.08, 0.05, 0.05, 0.05])  # heights per root second
 ACCELERATION = np.array([0.35, 0.15, 0.02, 0.05])  # heights per second, per root second
 FIRST_SPEED = np.array([0.9, 0.4, 0.05, 0.1])  # heights per second: a brisk walk
+DOUBT = 2.0
 OBSERVED = np.eye(4, 8)
 
 
@@ -26,6 +28,11 @@ def step_matrices(seconds: float) -> tuple[np.ndarray, np.ndarray]:
     return np.eye(8) + seconds * np.eye(8, k=4), noise
 
 
+def unsureness(score: Any) -> Any:
+    """How many times further off than at full confidence a box with this score is."""
+    return 1 + DOUBT * (1 - score)
+
+
 class BoxFilter:
     def __init__(self, box: np.ndarray) -> None:
         self.state = np.concatenate([to_centre_form(box), np.zeros(4)])
@@ -35,14 +42,15 @@ class BoxFilter:
     def height(self) -> float:
         return max(self.state[3], 1.0)
 
-    @property
-    def box(self) -> np.ndarray:
-        return from_centre_form(self.state)
+    def move(self, warp: np.ndarray) -> None:
+        """Follow the picture, when the camera has moved it by this 2 x 3 similarity."""
+        self.state[:2] = warp @ [*self.state[:2], 1]
+        self.state[2:4] *= np.hypot(*warp[0, :2])
 
     def predict(self, seconds: float) -> None:
         transition, noise = step_matrices(round(seconds, 4))
         self.state, self.covariance = predict(self.state, self.covariance, transition, noise * self.height**2)  # pyright: ignore[reportArgumentType]
 
     def correct(self, box: np.ndarray, score: float) -> None:
-        noise = np.diag((MEASUREMENT_NOISE * self.height * (1 + 2 * (1 - score))) ** 2)
+        noise = np.diag((MEASUREMENT_NOISE * self.height * unsureness(score)) ** 2)
         self.state, self.covariance = update(self.state, self.covariance, to_centre_form(box), noise, OBSERVED)[:2]

@@ -3,25 +3,32 @@
 from collections.abc import Sequence
 
 import numpy as np
-from filterpy.kalman import rts_smoother
+from scipy.linalg import solveh_banded
 
-from .boxes import from_centre_form
-from .motion import BoxFilter, step_matrices
+from .boxes import from_centre_form, to_centre_form
+from .motion import unsureness
 from .tracker import Sighting
+
+STIFFNESS = np.array([2e-3, 2e-3, 0.1, 0.1])  # seconds cubed, for centre x and y, width and height
 
 
 def smooth(sightings: Sequence[Sighting], times: np.ndarray) -> np.ndarray:
-    """Boxes at `times`, from one track's sightings: a Rauch-Tung-Striebel pass, then straight lines between them."""
+    """Boxes at `times`: the path that stays near the sightings with the least acceleration.
+
+    This is what a Kalman smoother finds, as one banded system for each side.
+    """
     seen = np.array([sighting.time for sighting in sightings])
-    motion = BoxFilter(sightings[0].box)
-    states, covariances, transitions, noises = [motion.state], [motion.covariance], [], []
-    for sighting, seconds in zip(sightings[1:], np.diff(seen)):
-        transition, noise = step_matrices(round(seconds, 4))
-        transitions.append(transition)
-        noises.append(noise * motion.height**2)
-        motion.predict(seconds)
-        motion.correct(sighting.box, sighting.score)
-        states.append(motion.state)
-        covariances.append(motion.covariance)
-    smoothed = rts_smoother(np.array(states), np.array(covariances), transitions, noises)[0]
-    return from_centre_form(np.column_stack([np.interp(times, seen, values) for values in smoothed.T[:4]]))
+    path = to_centre_form(np.array([sighting.box for sighting in sightings]))
+    if len(seen) > 2:
+        trust = unsureness(np.array([sighting.score for sighting in sightings])) ** -2
+        steps = np.maximum(np.diff(seen), 1e-3)
+        before, after = 1 / steps[:-1], 1 / steps[1:]
+        taps = np.array([before, -before - after, after]) / np.sqrt((steps[:-1] + steps[1:]) / 2)
+        bending = np.zeros((3, len(seen)))
+        for band, first in [(band, first) for band in range(3) for first in range(3 - band)]:
+            bending[band, first : first + len(before)] += taps[first] * taps[first + band]
+        for side, stiffness in enumerate(STIFFNESS):
+            system = stiffness * bending
+            system[0] += trust
+            path[:, side] = solveh_banded(system, trust * path[:, side], lower=True)
+    return from_centre_form(np.column_stack([np.interp(times, seen, values) for values in path.T]))

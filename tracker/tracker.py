@@ -4,16 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .association import affinity, assign
-from .boxes import sizes
+from .association import affinity, assign, colour_agreement
+from .boxes import from_centre_form, sizes, to_centre_form
 from .motion import BoxFilter
 
 CONFIDENT_SCORE = 0.5
 NEW_TRACK_SCORE = 0.6
-CONFIDENT_AFFINITY = 0.2
+CONFIDENT_AFFINITY = 0.17
 WEAK_AFFINITY = 0.45
 MAX_UNSEEN_SECONDS = 1.5
 LOST_DISCOUNT_PER_SECOND = 0.25  # a track that was just seen has first claim on a box
+SPARSE_SECONDS = 0.3  # between looks; with less, boxes need less widening
+LEAST_WIDENING = 0.3
+COLOUR_MEMORY = 0.7
+TRACKS_FOR_A_JOLT = 5
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,7 @@ class Sighting:
     time: float
     box: np.ndarray  # as detected: left, top, right, bottom
     score: float
+    colours: np.ndarray | None = None
 
 
 @dataclass
@@ -29,6 +34,7 @@ class _Track:
     number: int
     motion: BoxFilter
     last_seen: float
+    colours: np.ndarray
     sightings: int = 1
 
 
@@ -45,36 +51,82 @@ class Tracker:
         """Tracks that may be sighted again."""
         return {track.number for track in self._tracks}
 
-    def update(self, time: float, detections: np.ndarray) -> list[Sighting]:
-        """`detections` has rows of left, top, right, bottom, score."""
+    @property
+    def unseen_boxes(self) -> np.ndarray:
+        """Where the people who were not sighted at the last update should be."""
+        states = [track.motion.state for track in self._tracks if track.last_seen != self._time]
+        return from_centre_form(np.array(states).reshape(-1, 8))
+
+    def update(
+        self, time: float, detections: np.ndarray, colours: np.ndarray | None = None, warp: np.ndarray | None = None
+    ) -> list[Sighting]:
+        """`detections` has rows of left, top, right, bottom, score.
+
+        Args:
+            colours: a row for each detection, of values that differ by about 0.05 for one person.
+            warp: a 2 x 3 similarity, by which the camera's motion has moved the picture since the last update.
+        """
         previous = time if self._time is None else self._time
         if time < previous:
             raise ValueError(f"time {time} is before the last update's, {previous}")
         self._time = time
-        detections = detections[np.isfinite(detections).all(1) & (sizes(detections) >= 1).all(1)]
+        usable = np.isfinite(detections).all(1) & (sizes(detections) >= 1).all(1)
+        detections, colours = detections[usable], np.zeros((usable.sum(), 0)) if colours is None else colours[usable]
         self._tracks = [track for track in self._tracks if time - track.last_seen <= MAX_UNSEEN_SECONDS]
         for track in self._tracks:
             track.motion.predict(time - previous)
+            if warp is not None:
+                track.motion.move(warp)
 
-        matches = self._match(detections, previous)
-        sighted = [(self._tracks[row], detections[column]) for row, column in matches.items()]
-        for track, detection in sighted:
-            track.motion.correct(detection, detection[4])
+        matches = self._match(detections, colours, previous, time - previous)
+        if warp is None and self._follow_jolt(matches, detections, previous):
+            matches = self._match(detections, colours, previous, time - previous)
+        sighted = [(self._tracks[row], column) for row, column in matches.items()]
+        for track, column in sighted:
+            track.motion.correct(detections[column], detections[column, 4])
             track.last_seen, track.sightings = time, track.sightings + 1
+            if colours.size and detections[column, 4] >= NEW_TRACK_SCORE:
+                blend = COLOUR_MEMORY * track.colours + (1 - COLOUR_MEMORY) * colours[column]
+                track.colours = np.where(np.isnan(blend), colours[column], blend)
         # A box that is not there again at the next look was most likely no person.
         self._tracks = [track for track in self._tracks if track.sightings > 1]
-        for detection in np.delete(detections, list(matches.values()), axis=0):
-            if detection[4] >= NEW_TRACK_SCORE:
-                self._started += 1
-                self._tracks.append(_Track(self._started, BoxFilter(detection), time))
-                sighted.append((self._tracks[-1], detection))
-        return [Sighting(track.number, time, detection[:4], float(detection[4])) for track, detection in sighted]
+        for column in sorted(set(np.flatnonzero(detections[:, 4] >= NEW_TRACK_SCORE).tolist()) - set(matches.values())):
+            self._started += 1
+            self._tracks.append(_Track(self._started, BoxFilter(detections[column]), time, colours[column]))
+            sighted.append((self._tracks[-1], column))
+        return [
+            Sighting(track.number, time, detections[column, :4], float(detections[column, 4]), colours[column])
+            for track, column in sighted
+        ]
 
-    def _match(self, detections: np.ndarray, previous: float) -> dict[int, int]:
-        unseen = np.array([previous - track.last_seen for track in self._tracks]).reshape(-1, 1)
-        affinities = affinity([track.motion for track in self._tracks], detections)
-        affinities *= 1 - LOST_DISCOUNT_PER_SECOND * unseen
+    def forget(self) -> None:
+        """End every track, as when the picture changes size."""
+        self._tracks = []
+
+    def _match(self, detections: np.ndarray, colours: np.ndarray, previous: float, step: float) -> dict[int, int]:
+        if not (self._tracks and len(detections)):
+            return {}
+        states = np.array([track.motion.state for track in self._tracks])
+        spreads = np.sqrt([track.motion.covariance.diagonal()[:2] for track in self._tracks])
+        spreads *= np.clip(step / SPARSE_SECONDS, LEAST_WIDENING, 1)
+        unseen = np.array([previous - track.last_seen for track in self._tracks])
+        affinities = affinity(states, spreads, detections) * (1 - LOST_DISCOUNT_PER_SECOND * unseen[:, None])
+        if colours.size:
+            affinities *= colour_agreement(np.array([track.colours for track in self._tracks]), colours)
         confident = detections[:, 4] >= CONFIDENT_SCORE
         matches = assign(affinities * confident, CONFIDENT_AFFINITY)
         affinities[list(matches)] = 0
         return matches | assign(affinities * ~confident, WEAK_AFFINITY)
+
+    def _follow_jolt(self, matches: dict[int, int], detections: np.ndarray, previous: float) -> bool:
+        """Where nearly everyone is off by the same step, it was the camera that moved."""
+        steady = [(row, column) for row, column in matches.items() if self._tracks[row].last_seen == previous]
+        if len(steady) < TRACKS_FOR_A_JOLT:
+            return False
+        expected = np.array([self._tracks[row].motion.state[:2] for row, _ in steady])
+        errors = to_centre_form(detections[[column for _, column in steady]])[:, :2] - expected
+        step = np.median(errors, 0)
+        step *= np.abs(step) > np.median(np.abs(errors - step), 0)
+        for track in self._tracks if step.any() else ():
+            track.motion.state[:2] += step
+        return bool(step.any())

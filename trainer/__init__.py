@@ -1,17 +1,17 @@
-"""Online learning by Transductive Centroid Projection."""
+"""Online learning by Transductive Centroid Projection, and identities by pcGRBM."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .pcgrbm import PCGRBM
     from .tcp import TCP
 
-__all__ = ["TCP"]
+__all__ = ["PCGRBM", "TCP"]
 
 
 def __getattr__(name: str) -> Any:
     # On first use, so that evaluation does not wait for torch.
-    if name == "TCP":
-        from .tcp import TCP
-
-        return TCP
+    if name in __all__:
+        return getattr(import_module(f".{name.lower()}", __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from ..core.groups import members
 from ..core.settings import Settings
-from .material import Material, members
+from .material import Material
 
 CANDIDATES_PER_PLACE = 3
 

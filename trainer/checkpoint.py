@@ -9,8 +9,8 @@ import torch
 
 from ..core.database import Database
 from ..core.log import Position
-from ..core.records import Cluster, decode, encode
-from .history import FILE_NAME, SCHEMA, Verdict
+from ..core.records import Cluster, Verdict, decode, encode
+from .history import FILE_NAME, SCHEMA
 from .pool import Member, Pool
 
 VERDICTS_KEPT = 10_000
@@ -22,6 +22,7 @@ class Standing:
     lineage: int
     position: Position = field(default_factory=dict)
     clusters_read: int = 0
+    judged: int = 0
     unlearnt_crops: int = 0  # arrived since the head was last fitted
     owed_crops: float = 0  # backbone training that the arrivals have earned
     held_below: float = 0.25  # tracks whose lot is lower are held back for the gate
@@ -68,6 +69,8 @@ class Checkpoint:
             if verdict:
                 database.rows("INSERT INTO verdicts VALUES (NULL, ?)", [encode(verdict)])
                 database.rows("DELETE FROM verdicts WHERE number <= last_insert_rowid() - ?", [VERDICTS_KEPT])
+        if not pool.changed <= pool.members.keys():
+            database.scrub()
         pool.changed.clear()
 
     def close(self) -> None:

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.embedder import Embedder, unit
+from ..core.groups import numbered, sum_by
 from ..core.progress import SILENT, Progress
 from .labelled import LabelledPicture
-from .material import sum_by
 from .ranking import Identified, pair_kinds, rank
 from .reranking import reranked
-from .separation import numbered
 
 MAX_RANK = 50
 FALSE_POSITIVE_RATES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5)

@@ -9,16 +9,15 @@ import numpy as np
 
 from ..core import metrics
 from ..core.embedder import Embedder, Picture, fit_to
-from ..core.records import Cluster
+from ..core.records import Cluster, Verdict
+from ..core.separation import Separation
 from ..core.versions import BASE
 from .augment import relight, shift
-from .history import Verdict
 from .material import LabelledCrops
 from .pool import lottery
 from .ranking import Identified, rank
-from .separation import Separation
 
-HELD_BACK_TRACKS = 200
+HELD_BACK_TRACKS = (100, 200)  # a twentieth of the pool, within these
 HELD_BACK_PEOPLE = 50
 MIN_QUESTIONS = 3
 QUESTIONS_FOR_PROOF = 50
@@ -43,8 +42,8 @@ def hold_back(clusters: Sequence[Cluster], below: float) -> tuple[list[Cluster],
     That lot only ever falls, so a track that was learnt from is never held back later.
     """
     lots = {cluster.track: lottery(cluster.track) for cluster in clusters}
-    if len(lots) > HELD_BACK_TRACKS:
-        below = min(below, sorted(lots.values())[HELD_BACK_TRACKS])
+    if len(lots) > (most := int(np.clip(len(lots) // 20, *HELD_BACK_TRACKS))):
+        below = min(below, sorted(lots.values())[most])
     learnt = [cluster for cluster in clusters if lots[cluster.track] >= below]
     return learnt, [cluster for cluster in clusters if lots[cluster.track] < below], below
 

@@ -7,31 +7,32 @@ import torch
 from torch.nn.functional import dropout, normalize
 
 from ..core.embedder import Head, unit
+from ..core.groups import members, numbered, sum_by
 from ..core.settings import Settings
 from .lesson import Exercise, Lesson
 from .links import guess_people
-from .material import Material, members, sum_by
-from .separation import numbered
+from .material import Material
 
 PRIOR_TRACKS = 30  # a camera with this many tracks is trusted as much as the site
 WHITENING_ROUNDS = 3
 WHITENING_SHRINKAGE = 0.3
 PROJECTION_COLUMN_NORM = 0.6  # the learning rate is set for this
 LEARNING_RATE = 3e-4
-FIRST_ROUNDS = 2
+ROUNDS = 2
 STEPS_PER_ROUND = 80
+MOST_DROPOUT = 0.1  # so few steps overfit little
 BATCH_FACTOR = 2  # steps are cheap here, so batches are larger
 
 
 def fit_head(
     material: Material,
     features: np.ndarray,
-    projection: np.ndarray | None,
+    trained: np.ndarray | None,
     settings: Settings,
     rng: np.random.Generator,
     in_time: Callable[[], bool],
 ) -> tuple[Head, Lesson]:
-    """Go on from `projection`, or start one. Returns the head, and the lesson as that head sees it."""
+    """The head to serve and the next lesson. `trained` is the projection that the backbone was trained with, if any."""
     cameras, means, spreads = _camera_statistics(material, features, settings.camera_aware)
     start = Head.untrained(features.shape[1], settings.dimension).projection * PROJECTION_COLUMN_NORM
     standard = Head(cameras, means, spreads, start).standardise(features, material.cameras)
@@ -40,22 +41,35 @@ def fit_head(
         vectors = unit(standard @ projection)
         return Lesson(material, guess_people(material, vectors, settings, rng), vectors)
 
-    rounds = 1
-    if projection is None:
-        projection, rounds = start, FIRST_ROUNDS
-        people = material.separation.track[material.cluster_of]
-        for done in range(WHITENING_ROUNDS * settings.whiten):
-            if done and not in_time():
-                break
-            people = lesson_by(projection).people if done else people
-            groups = np.concatenate([people, people.max(initial=-1) + 1 + material.labels])
-            projection = _whitening(standard, groups, start)
+    def whitened_by(people: np.ndarray) -> np.ndarray:
+        return _whitening(standard, np.concatenate([people, people.max(initial=-1) + 1 + material.labels]), start)
+
+    if trained is not None:
+        # A projection trained with the backbone knows the pool's people too well, and one in closed form too little.
+        served = _blend(standard, trained, whitened_by(lesson_by(trained).people)) if settings.whiten else trained
+        people = lesson_by(served).people
+        return Head(cameras, means, spreads, served), Lesson(material, people, unit(standard @ trained))
+
+    projection, people = start, material.separation.track[material.cluster_of]
+    for done in range(WHITENING_ROUNDS * settings.whiten):
+        if done and not in_time():
+            break
+        projection = whitened_by(lesson_by(projection).people if done else people)
     lesson = lesson_by(projection)
-    for _ in range(rounds):
+    for _ in range(ROUNDS):
         if in_time():
             projection = _descend(torch.from_numpy(standard), projection, lesson, settings, rng, in_time)
             lesson = lesson_by(projection)
     return Head(cameras, means, spreads, projection), lesson
+
+
+def _blend(standard: np.ndarray, *projections: np.ndarray) -> np.ndarray:
+    """One projection whose cosines are about the mean of theirs."""
+    sample = standard[:: 1 + len(standard) // 4000]
+    both = np.hstack([each / np.linalg.norm(sample @ each, axis=1).mean() for each in projections])
+    vectors = (sample @ both).astype(np.float64)
+    main = np.linalg.eigh(vectors.T @ vectors)[1][:, -projections[0].shape[1] :]
+    return (both @ main).astype(np.float32)
 
 
 def _camera_statistics(
@@ -110,6 +124,8 @@ def _descend(
         if not in_time() or not len(crops := exercise.batches.draw(BATCH_FACTOR)):
             break
         optimiser.zero_grad()
-        exercise.backward(normalize(dropout(standard[crops], settings.dropout) @ projection), crops, "head")
+        exercise.backward(
+            normalize(dropout(standard[crops], min(settings.dropout, MOST_DROPOUT)) @ projection), crops, "head"
+        )
         optimiser.step()
     return projection.detach().numpy()

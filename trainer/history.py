@@ -1,25 +1,16 @@
 """What the gate said of each candidate: the learning curve. Light to import."""
 
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.database import Database
-from ..core.records import decode
+from ..core.records import Verdict, decode
 
 FILE_NAME = "trainer.sqlite"
 SCHEMA = """
 CREATE TABLE pool (arrival INTEGER PRIMARY KEY, id TEXT UNIQUE NOT NULL, published REAL NOT NULL, record BLOB NOT NULL);
 CREATE TABLE verdicts (number INTEGER PRIMARY KEY, record BLOB NOT NULL)
 """
-
-
-@dataclass(frozen=True)
-class Verdict:
-    time: float
-    passed: bool
-    reason: str
-    scores: dict[str, float]
 
 
 def read_history(folder: Path) -> list[Verdict]:

@@ -82,7 +82,7 @@ class Learner:
         # Until the backbone has been trained with it, a projection is best fitted afresh to all that the pool holds.
         start = self._projection if self._tuner else None
         head, lesson = fit_head(material, features, start, self._settings, self._rng, in_time)
-        self._projection = head.projection
+        self._projection = head.projection if start is None else start
         return Embedder("candidate", self._backbone, head), lesson
 
     def train_backbone(self, lesson: Lesson, pace: "Pace") -> int:

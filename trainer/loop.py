@@ -12,18 +12,19 @@ from ..core import metrics
 from ..core.clusters import read_clusters
 from ..core.database import lock_beside, try_lock
 from ..core.embedder import Embedder
+from ..core.erasures import Erasures
 from ..core.errors import PasserbyError
+from ..core.identities import Identities
 from ..core.log import Log, Topic
 from ..core.models import Models, base_model
 from ..core.progress import SILENT, Progress
-from ..core.records import digest
+from ..core.records import Cluster, Verdict, digest
 from ..core.settings import Settings
 from ..core.workers import patiently
 from .augment import with_second_views
 from .checkpoint import Checkpoint, Standing
 from .devices import Team
 from .gate import MIN_QUESTIONS, Gate, HeldBackExam, ProbeExam, hold_back, hold_back_people
-from .history import Verdict
 from .labelled import load_labelled
 from .learner import Learner
 from .lesson import Lesson
@@ -33,6 +34,7 @@ from .schedule import Schedule
 IDLE_SECONDS = 2.0
 GROWTH_FOR_A_ROUND = 0.02  # of the pool's crops
 REFUSALS_BEFORE_RETREAT = 5
+VERDICTS_IN_LOG = 500  # for the page's learning curve
 
 
 @dataclass
@@ -150,7 +152,7 @@ class _Trainer:
             self._save()
             return False
         learnt = with_second_views(learnt, self._settings.crop_gap_seconds)
-        material = Material(learnt, self._taught, self._settings.cluster_gap_seconds)
+        material = Material(learnt, self._taught, self._settings.cluster_gap_seconds, self._identities(learnt))
         fitted = self._learner.fit_head(learnt, material, self._schedule.in_time)
         if fitted is None:
             standing.unlearnt_crops = 0
@@ -182,11 +184,17 @@ class _Trainer:
             self._earn(sum(len(cluster.crops) for cluster in added))
             read, standing.clusters_read = read + len(arrivals), standing.clusters_read + len(arrivals)
             self._progress.update("Training", *self._schedule.shown())
+        self._pool.drop_erased(Erasures.of(self._log))
         self._pool.trim(self._log.expire())
         if self._pool.changed:
             self._gate = None
             self._learner.keep_only(self._pool.members)
         metrics.POOL_CLUSTERS.set(len(self._pool.members))
+
+    def _identities(self, clusters: list[Cluster]) -> dict[str, str]:
+        with closing(Identities(self._settings.data)) as identities:
+            identities.follow(self._log)
+            return identities.of(cluster.id for cluster in clusters)
 
     def _make_gate(self, exam: HeldBackExam) -> Gate | None:
         exams = [exam] if exam.questions >= MIN_QUESTIONS else []
@@ -215,6 +223,8 @@ class _Trainer:
         else:
             self._refusals, self._report.refused = self._refusals + 1, self._report.refused + 1
             self._progress.say(f"Refused a candidate: {verdict.reason}.")
+        self._standing.judged += 1
+        self._log.put(Topic.VERDICTS, str(self._standing.judged % VERDICTS_IN_LOG), verdict)
         return verdict
 
     def _train_backbone(self, lesson: Lesson) -> None:

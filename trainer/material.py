@@ -1,13 +1,13 @@
 """Everything that one round learns from, as flat arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
+from ..core.groups import numbered
 from ..core.records import Cluster
-from .separation import Separation, numbered
+from ..core.separation import Separation
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,14 @@ class LabelledCrops:
 class Material:
     """Crops are numbered cluster by cluster, in time order within each; labelled crops come after them all."""
 
-    def __init__(self, clusters: Sequence[Cluster], labelled: LabelledCrops, gap_seconds: float) -> None:
-        self.separation = Separation(clusters, gap_seconds)
+    def __init__(
+        self,
+        clusters: Sequence[Cluster],
+        labelled: LabelledCrops,
+        gap_seconds: float,
+        identities: Mapping[str, str] | None = None,
+    ) -> None:
+        self.separation = Separation(clusters, gap_seconds, identities)
         self.clusters = len(clusters)
         crops = [crop for cluster in clusters for crop in cluster.crops]
         self.unlabelled = len(crops)
@@ -31,14 +37,3 @@ class Material:
         self.classes = len(set(labelled.people))
         self.jpegs = [*(crop.jpeg for crop in crops), *labelled.jpegs]
         self.cameras = [*(clusters[index].camera for index in self.cluster_of.tolist()), *labelled.cameras]
-
-
-def members(groups: np.ndarray) -> list[np.ndarray]:
-    """The indexes of each group, for groups numbered from 0."""
-    return np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1]) if len(groups) else []
-
-
-def sum_by(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
-    count = len(groups)
-    shape = (groups.max(initial=-1) + 1, count)
-    return sparse.csr_array((np.ones(count, values.dtype), (groups, np.arange(count))), shape) @ values

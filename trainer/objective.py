@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, softplus
 
+from ..core.groups import numbered, sum_by
 from ..core.settings import Settings
-from .material import Material, sum_by
-from .separation import numbered
+from .material import Material
 from .tcp import TCP
 
 MEMORY_MOMENTUM = 0.5

@@ -6,9 +6,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ..core.clusters import Arrival
+from ..core.erasures import Erasures
 from ..core.records import Cluster, digest, spread
 
 MAX_CROPS = 8
+NEWEST_SHARE = 0.75
 REPLAY_BLOCK_SECONDS = 600  # kept or dropped together, so that a walk past several cameras stays whole
 
 
@@ -28,6 +30,7 @@ class Pool:
         self.capacity = capacity
         self.members = {member.cluster.id: member for member in members}  # in order of arrival
         self.changed: set[str] = set()  # ids added or removed since the last checkpoint
+        self._erasures_seen = 0
 
     @property
     def clusters(self) -> list[Cluster]:
@@ -48,14 +51,20 @@ class Pool:
                 added.append(cluster)
         return added
 
+    def drop_erased(self, erasures: Erasures) -> None:
+        if len(erasures) != self._erasures_seen:
+            self._erasures_seen = len(erasures)
+            for cluster in filter(erasures.cover, self.clusters):
+                self._remove(cluster.id)
+
     def trim(self, oldest_published: float) -> None:
-        """Drop what has expired. Then, past the newest half, the camera with the most gives up a cluster by lot."""
+        """Drop what has expired. Then, past the newest share, the camera with the most gives up a cluster by lot."""
         for name in [name for name, member in self.members.items() if member.published < oldest_published]:
             self._remove(name)
         if len(self.members) <= self.capacity:
             return
         by_camera: dict[str, list[tuple[float, str]]] = defaultdict(list)
-        for cluster in self.clusters[: -(self.capacity // 2)]:
+        for cluster in self.clusters[: -int(self.capacity * NEWEST_SHARE)]:
             by_camera[cluster.camera].append((lottery(cluster.start // REPLAY_BLOCK_SECONDS), cluster.id))
         ranked = [(rank, *each) for lots in by_camera.values() for rank, each in enumerate(sorted(lots))]
         for _, _, name in heapq.nlargest(len(self.members) - self.capacity, ranked):

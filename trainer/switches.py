@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .material import Material, members
+from ..core.groups import members
+from .material import Material
 
 STRANGER_QUANTILE = 0.9
 STRANGER_PAIRS = 20_000

@@ -18,6 +18,7 @@ from .head import LEARNING_RATE as HEAD_LEARNING_RATE
 from .lesson import Exercise, Lesson
 
 WEIGHT_DECAY = 0.01
+TEACHER_HASTE = 3  # early on, the teacher averages the last third or so of all steps
 MIN_BATCH = 4  # batch statistics of fewer crops are noise
 GPU_CROPS_PER_RUN = 256
 
@@ -109,7 +110,7 @@ class Tuner:
             self._optimiser.step()
             trained += max(len(crops), MIN_BATCH) * team.size
             for teacher, student in zip(*averaged):
-                teacher.lerp_(student, max(1 - settings.teacher_momentum, 3 / (self.steps + 3)))
+                teacher.lerp_(student, max(1 - settings.teacher_momentum, TEACHER_HASTE / (self.steps + TEACHER_HASTE)))
         return self._teacher.projection.detach().cpu().numpy().copy(), trained
 
     def _pair(self) -> nn.Module:

@@ -16,6 +16,18 @@ class Detector(Protocol):
         ...
 
 
+def detect(detector: Detector, frame: np.ndarray, scale: float = 1) -> np.ndarray:
+    """Checked rows. A detector with a `scaled` method looks at a picture whose sides are smaller by `scale`."""
+    scaled = getattr(detector, "scaled", None)
+    rows = np.array(scaled(frame, scale) if scaled else detector(frame), float)
+    if rows.size and (rows.ndim != 2 or rows.shape[1] != 5):
+        raise PasserbyError(
+            f"The detector gave the shape {rows.shape}. Return rows of left, top, right, bottom, score."
+        )
+    rows = rows.reshape(-1, 5)
+    return rows[np.isfinite(rows).all(1)]
+
+
 def load_detector(settings: Settings) -> Detector:
     name = settings.detector
     if name == "detr":

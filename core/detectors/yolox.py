@@ -39,9 +39,12 @@ class Yolox:
             ) from None
 
     def __call__(self, frame: np.ndarray) -> np.ndarray:
+        return self.scaled(frame, 1)
+
+    def scaled(self, frame: np.ndarray, scale: float) -> np.ndarray:
         # Sides must be multiples of 32. A slight stretch gets there without padding, which costs as much as picture.
         sides = np.array(frame.shape[1::-1])
-        scaled = np.maximum(1, np.round(sides * np.sqrt(self._pixels / sides.prod()) / 32)).astype(int) * 32
+        scaled = np.maximum(1, np.round(sides * scale * np.sqrt(self._pixels / sides.prod()) / 32)).astype(int) * 32
         scores, centres, sizes = self._run(cv2.resize(frame, scaled.tolist()))
         size = sizes * sides / scaled
         corner = centres * sides / scaled - size / 2

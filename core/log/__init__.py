@@ -1,9 +1,9 @@
 """The log that stages talk through."""
 
 from ..settings import Settings
-from .interface import Entry, Log, Message, Position, Topic
+from .interface import BrokerAway, Entry, Log, Message, Position, TooLarge, Topic
 
-__all__ = ["Entry", "Log", "Message", "Position", "Topic", "open_log"]
+__all__ = ["BrokerAway", "Entry", "Log", "Message", "Position", "TooLarge", "Topic", "open_log"]
 
 
 def open_log(settings: Settings) -> Log:
@@ -11,7 +11,7 @@ def open_log(settings: Settings) -> Log:
     if settings.kafka:
         from .kafka import KafkaLog
 
-        log = KafkaLog(settings.kafka, settings.topic_prefix)
+        log = KafkaLog(settings)
     else:
         from .embedded import EmbeddedLog
 

@@ -34,7 +34,7 @@ class EmbeddedLog(Log):
                     camera = None if message.value is None else message.camera  # lets counts use the index alone
                     self._database.rows(
                         "INSERT OR REPLACE INTO messages (topic, key, camera, published, value) VALUES (?, ?, ?, ?, ?)",
-                        [topic, message.key, camera, time.time(), message.value],
+                        [topic, message.key, camera, message.published or time.time(), message.value],
                     )
 
     def read(self, topic: Topic, position: Position, limit: int = 256) -> tuple[list[Entry], Position]:
@@ -63,10 +63,14 @@ class EmbeddedLog(Log):
 
     def expire(self) -> float:
         oldest = time.time() - (self._database.get("retention_seconds") or DEFAULT_RETENTION_SECONDS)
-        for topic in Topic:
-            if topic.expires:
-                self._database.rows("DELETE FROM messages WHERE topic = ? AND published < ?", [topic, oldest])
+        for topic in [topic for topic in Topic if topic.expires]:
+            old = "FROM messages WHERE topic = ? AND published < ?"
+            if self._database.value(f"SELECT 1 {old} LIMIT 1", [topic, oldest]):  # a read waits for no writer
+                self._database.rows(f"DELETE {old}", [topic, oldest])
         return oldest
+
+    def scrub(self) -> None:
+        self._database.scrub()
 
     def close(self) -> None:
         self._database.close()

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Self
 
@@ -17,6 +17,14 @@ MAX_MESSAGE_BYTES = 960_000  # inside the default limit of every Kafka broker
 Position = dict[str, int]
 
 
+class BrokerAway(PasserbyError):
+    """Kafka did not do what was asked. Trying again later may work."""
+
+
+class TooLarge(PasserbyError):
+    """A message that the log will never take."""
+
+
 class Topic(StrEnum):
     CLUSTERS = "clusters"
     SOURCES = "sources"
@@ -24,10 +32,24 @@ class Topic(StrEnum):
     CHOICE = "choice"
     TOKENS = "tokens"
     SEARCHES = "searches"
+    VERDICTS = "verdicts"
+    CONSTRAINTS = "constraints"
+    IDENTITIES = "identities"
+    REFINEMENTS = "refinements"
+    CAMERAS = "cameras"
+    DEAD_LETTERS = "dead-letters"
+    ERASURES = "erasures"
 
     @property
     def expires(self) -> bool:
-        return self in (Topic.CLUSTERS, Topic.SOURCES)
+        return self in (
+            Topic.CLUSTERS,
+            Topic.SOURCES,
+            Topic.CONSTRAINTS,
+            Topic.IDENTITIES,
+            Topic.CAMERAS,
+            Topic.DEAD_LETTERS,
+        )
 
 
 @dataclass(frozen=True)
@@ -35,6 +57,7 @@ class Message:
     key: str
     value: bytes | None  # None deletes the key
     camera: str = ""
+    published: float | None = field(default=None, compare=False)  # set to keep a message's age when it is copied
 
 
 @dataclass(frozen=True)
@@ -54,7 +77,7 @@ class Log(ABC):
         """Return once every message is durable, or raise."""
         for message in messages:
             if len(message.value or b"") > MAX_MESSAGE_BYTES:
-                raise PasserbyError(f"Message {message.key} is over {MAX_MESSAGE_BYTES:,} bytes. Use fewer crops.")
+                raise TooLarge(f"Message {message.key} is over {MAX_MESSAGE_BYTES:,} bytes. Use fewer crops.")
         if messages:
             self._publish(topic, messages)
 
@@ -79,6 +102,9 @@ class Log(ABC):
     @abstractmethod
     def expire(self) -> float:
         """Drop what is past the retention. Returns the time of publication before which readers must drop it too."""
+
+    def scrub(self) -> None:  # noqa: B027
+        """Drop the bytes of deleted messages now, where that is in our hands."""
 
     @abstractmethod
     def close(self) -> None: ...

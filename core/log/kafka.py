@@ -2,6 +2,7 @@
 
 import logging
 import math
+import ssl
 import threading
 import time
 from collections import Counter
@@ -11,29 +12,27 @@ from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.admin import ConfigResource
-from kafka.errors import KafkaError, KafkaTimeoutError, TopicAlreadyExistsError
+from kafka.errors import KafkaError, KafkaTimeoutError, MessageSizeTooLargeError, TopicAlreadyExistsError
 from kafka.structs import TopicPartition
 
 from ..errors import PasserbyError, first_line
-from .interface import DEFAULT_RETENTION_SECONDS, Entry, Log, Message, Position, Topic
+from ..settings import Settings
+from .interface import DEFAULT_RETENTION_SECONDS, BrokerAway, Entry, Log, Message, Position, TooLarge, Topic
 
 CLUSTER_PARTITIONS = 6
 CONNECT_SECONDS = 5
 ANSWER_SECONDS = 30
 RETENTION_REFRESH_SECONDS = 60
+PROMPT_COMPACTION = {"segment.ms": "86400000", "max.compaction.lag.ms": "86400000"}  # erased bytes go in about a day
 
 logging.getLogger("kafka").setLevel(logging.CRITICAL)  # it logs each retry; we report the outcome
 
 
-class BrokerAway(PasserbyError):
-    """Kafka did not do what was asked. Trying again later may work."""
-
-
 class KafkaLog(Log):
-    def __init__(self, servers: str, prefix: str) -> None:
-        self._servers, self._prefix = servers, prefix
-        self._client: dict[str, Any] = {
-            "bootstrap_servers": servers.split(","),
+    def __init__(self, settings: Settings) -> None:
+        self._servers, self._prefix = str(settings.kafka), settings.topic_prefix
+        self._client: dict[str, Any] = _security(settings) | {
+            "bootstrap_servers": self._servers.split(","),
             "client_id": "passerby",
             "bootstrap_timeout_ms": CONNECT_SECONDS * 1000,
             "reconnect_backoff_max_ms": 2000,
@@ -49,12 +48,17 @@ class KafkaLog(Log):
         expiring = {"cleanup.policy": "compact,delete", "retention.ms": str(DEFAULT_RETENTION_SECONDS * 1000)}
         with self._admin() as admin:
             cluster, existing = admin.describe_cluster(), set(admin.list_topics())
-            for topic in [topic for topic in Topic if self._name(topic) not in existing]:
+            replicas = min(3, len(cluster["brokers"]))
+            common = PROMPT_COMPACTION | {"min.insync.replicas": str(max(1, replicas - 1))}
+            missing = [topic for topic in Topic if self._name(topic) not in existing]
+            if Topic.ERASURES in missing and Topic.CLUSTERS not in missing:  # a site from before there were erasures
+                admin.alter_configs([self._resource(Topic.CLUSTERS, PROMPT_COMPACTION)])
+                expiring["retention.ms"] = self._retention_milliseconds(admin)
+            for topic in missing:
                 options = {
                     "num_partitions": CLUSTER_PARTITIONS if topic is Topic.CLUSTERS else 1,
-                    "replication_factor": min(3, len(cluster["brokers"])),
-                    "configs": {"segment.ms": "86400000"}
-                    | (expiring if topic.expires else {"cleanup.policy": "compact"}),
+                    "replication_factor": replicas,
+                    "configs": common | (expiring if topic.expires else {"cleanup.policy": "compact"}),
                 }
                 with suppress(TopicAlreadyExistsError):  # another stage started at the same moment
                     admin.create_topics({self._name(topic): options})
@@ -72,7 +76,13 @@ class KafkaLog(Log):
                     batch_size=256_000,
                 )
             deliveries = [
-                producer.send(self._name(topic), each.value, each.key.encode(), [("camera", each.camera.encode())])
+                producer.send(
+                    self._name(topic),
+                    each.value,
+                    each.key.encode(),
+                    [("camera", each.camera.encode())],
+                    timestamp_ms=round(each.published * 1000) if each.published else None,
+                )
                 for each in messages
             ]
             # The producer has no back-pressure and reports a failure nowhere else.
@@ -117,8 +127,7 @@ class KafkaLog(Log):
         """The broker does the dropping."""
         if time.monotonic() - self._retention_read_at > RETENTION_REFRESH_SECONDS:
             with self._admin() as admin:
-                configs = admin.describe_configs([self._resource(Topic.CLUSTERS, None)], config_filter="all")
-            milliseconds = int(configs["topic"][self._name(Topic.CLUSTERS)]["retention.ms"]["value"])
+                milliseconds = int(self._retention_milliseconds(admin))
             self._retention_seconds = milliseconds / 1000 if milliseconds >= 0 else math.inf
             self._retention_read_at = time.monotonic()
         return time.time() - self._retention_seconds
@@ -128,6 +137,10 @@ class KafkaLog(Log):
             self._producer.close(timeout=CONNECT_SECONDS)
         for consumer in self._consumers.values():
             consumer.close()
+
+    def _retention_milliseconds(self, admin: Any) -> str:
+        configs = admin.describe_configs([self._resource(Topic.CLUSTERS, None)], config_filter="all")
+        return configs["topic"][self._name(Topic.CLUSTERS)]["retention.ms"]["value"]
 
     def _unread(self, consumer: Any, position: Position) -> dict[TopicPartition, range]:
         partitions = list(consumer.assignment())
@@ -177,11 +190,36 @@ class KafkaLog(Log):
     def _explained(self) -> Iterator[None]:
         try:
             yield
+        except MessageSizeTooLargeError:
+            raise TooLarge(
+                f"Kafka at {self._servers} refused a message as too large. Raise its message.max.bytes to 1000000."
+            ) from None
         except KafkaError as error:
             raise BrokerAway(
-                f"Kafka at {self._servers} is unreachable or refused ({first_line(error)}). "
-                "Check the address and that the broker runs, or leave out --kafka to use the embedded log."
+                f"Kafka at {self._servers} is unreachable or refused ({first_line(error)}). Check the address, "
+                "the kafka_* settings and that the broker runs, or leave out --kafka to use the embedded log."
             ) from error
+
+
+def _security(settings: Settings) -> dict[str, Any]:
+    options: dict[str, Any] = {"security_protocol": "SSL" if settings.kafka_tls else "PLAINTEXT"}
+    if settings.kafka_tls:
+        try:
+            context = options["ssl_context"] = ssl.create_default_context(cafile=settings.kafka_ca_file)
+            if settings.kafka_certificate_file:
+                context.load_cert_chain(settings.kafka_certificate_file, settings.kafka_key_file)
+        except OSError as error:
+            raise PasserbyError(
+                f"Cannot load the kafka_*_file settings: {first_line(error)}. Name PEM files that exist."
+            ) from None
+    if settings.kafka_user:
+        options |= {
+            "security_protocol": f"SASL_{options['security_protocol']}",
+            "sasl_mechanism": settings.kafka_sasl,
+            "sasl_plain_username": settings.kafka_user,
+            "sasl_plain_password": settings.kafka_password.get_secret_value(),
+        }
+    return options
 
 
 def _entry(record: Any) -> Entry:

@@ -1,69 +1,111 @@
-"""A real RTSP camera: mediamtx, fed by ffmpeg."""
+"""Real RTSP cameras."""
 
-import shutil
+import json
+import signal
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import closing
+from itertools import pairwise
 
 import httpx
 import pytest
 import scenes
+from passerby.core.errors import PasserbyError
 from passerby.core.log import Topic
-from passerby.core.records import Cluster
-from running import background, command, eventually, free_port, listening, missing
-
-PASSWORD = "made-up-password"
-CONFIG = """
-rtspAddress: 127.0.0.1:{port}
-rtspTransports: [tcp]
-rtmp: no
-hls: no
-webrtc: no
-srt: no
-authInternalUsers: [{{user: cam, pass: {password}, permissions: [{{action: publish}}, {{action: read}}]}}]
-paths: {{all_others: }}
-"""
+from passerby.core.records import CameraHealth, Cluster
+from passerby.core.settings import load_settings
+from passerby.ingest.live import LiveVideo
+from passerby.ingest.sources import parse_sources, site_sources
+from running import background, command, eventually, free_port, passerby
+from servers import PASSWORD, Camera
 
 
 @pytest.fixture
-def camera(tmp_path):
-    if not (shutil.which("mediamtx") and shutil.which("ffmpeg")):
-        missing("mediamtx and ffmpeg are not both on PATH")
-    port, video = free_port(), scenes.write_video(tmp_path / "loop.mp4", scenes.crowd(3), codec="libx264")
-    (config := tmp_path / "mediamtx.yml").write_text(CONFIG.format(port=port, password=PASSWORD))
-    url = f"rtsp://cam:{PASSWORD}@127.0.0.1:{port}/door"
-
-    @contextmanager
-    def switched_on():
-        with background(["mediamtx", config], stdout=subprocess.DEVNULL, cwd=tmp_path):
-            eventually(lambda: listening(port))
-            feed = ["-re", "-stream_loop", "-1", "-i", video, "-c", "copy", "-f", "rtsp", "-rtsp_transport", "tcp", url]
-            with background(["ffmpeg", "-nostdin", "-v", "quiet", *feed]):
-                yield
-
-    return url, switched_on
+def loop(tmp_path):
+    return scenes.write_video(tmp_path / "loop.mp4", scenes.crowd(3), codec="libx264")
 
 
-def test_a_camera_is_followed_through_a_restart_and_its_password_is_never_shown(camera, log, settings, tmp_path):
-    (url, switched_on), port, began = camera, free_port(), time.time()
-    sources = [url, "locked=" + url.replace(PASSWORD, PASSWORD + "2")]
-    arguments = command(
-        "ingest", *sources, "--data", settings.data, "--detector", scenes.DETECTOR, "--metrics-port", port
-    )
+def test_a_fleet_rides_out_one_cameras_faults_and_shows_no_password(loop, log, settings, tmp_path):
+    port, began = free_port(), time.time()
+    with closing(Camera(tmp_path)) as shaky, closing(Camera(tmp_path)) as steady:
+        subprocess.run(
+            ["ffmpeg", "-v", "error", "-i", loop, "-vf", "scale=640:720", "-g", "10", large := tmp_path / "large.mp4"],
+            check=True,
+        )
+        (tmp_path / "secret").write_text(PASSWORD + "\n")
+        (config := tmp_path / "site.toml").write_text(f"""
+            log_format = "json"
+            detector = "{scenes.DETECTOR}"
+            cameras = [
+                {{name = "shaky", url = "{shaky.url.replace(f":{PASSWORD}", "")}", password_file = "{tmp_path}/secret"}},
+                {{name = "steady", url = "{steady.url}"}},
+                {{name = "locked", url = "{steady.url.replace(PASSWORD, PASSWORD + "2")}"}},
+            ]""")
+        site = ("--config", config, "--data", settings.data)
 
-    def clusters():
-        return log.table(Topic.CLUSTERS, Cluster).values()
+        def clusters(camera, since=0):
+            return [
+                each
+                for each in log.table(Topic.CLUSTERS, Cluster).values()
+                if each.camera == camera and each.start > since
+            ]
 
-    with (tmp_path / "said").open("w") as said, background(arguments, stdout=said, stderr=said) as process:
-        with switched_on():
-            eventually(clusters)
-        restarted = time.time()
-        with switched_on():
-            eventually(lambda: any(cluster.start > restarted for cluster in clusters()))
-        metrics = httpx.get(f"http://127.0.0.1:{port}/metrics").text
-    output = (tmp_path / "said").read_text()
+        steady.switch_on(loop)
+        with (
+            (tmp_path / "said").open("w") as said,
+            background(command("ingest", *site, "--metrics-port", port), stderr=said) as process,
+        ):
+            shaky.switch_on(loop)
+            eventually(lambda: clusters("shaky"))
+            shaky.feed.send_signal(signal.SIGSTOP)
+            eventually(lambda: "stopped sending" in (tmp_path / "said").read_text())
+            shaky.close()
+            shaky.switch_on(large)
+            restarted = time.time()
+            left, top, _, bottom = eventually(lambda: clusters("shaky", restarted))[0].crops[0].box
+            assert bottom - top > 180
+            metrics = httpx.get(f"http://127.0.0.1:{port}/metrics").text
+            doctor = passerby("doctor", *site, "--json", code=1).stdout
+    output, health = (tmp_path / "said").read_text(), log.table(Topic.CAMERAS, CameraHealth)
     assert process.returncode == 0
-    assert "refused the user name or password" in output
-    assert 'passerby_reconnects_total{camera="locked"}' in metrics
-    assert PASSWORD not in output + metrics + repr(clusters())
-    assert all(cluster.start > began for cluster in clusters())
+    assert any("refused the user name or password" in json.loads(line)["message"] for line in output.splitlines())
+    assert [(each["part"], "password" in each["found"]) for each in json.loads(doctor) if not each["ok"]] == [
+        ("camera locked", True)
+    ]
+    assert ("password" in health["locked"].problem, health["steady"].problem) == (True, "")
+    assert PASSWORD not in output + metrics + doctor + repr([entry for topic in Topic for entry in log.scan(topic)])
+    walks = sorted(each.start for each in clusters("steady"))
+    assert began < walks[0] < restarted < walks[-1]
+    assert (
+        max(later - earlier for earlier, later in pairwise(walks)) < 6
+    )  # by the video's times: no loop of 4 s is missed
+
+
+def test_a_reader_that_falls_behind_skips_to_the_present(loop, tmp_path):
+    with closing(Camera(tmp_path)) as camera:
+        camera.switch_on(loop)
+
+        def opened():
+            try:
+                return LiveVideo(parse_sources([camera.url])[0])
+            except PasserbyError:
+                return None
+
+        with eventually(opened) as video:
+            frames = video.frames()
+            first = next(frames)
+            time.sleep(6)
+            assert [next(frames) for _ in range(8)][-1].seconds - first.seconds > 3.5
+
+
+def test_a_password_is_quoted_into_its_url_and_never_into_an_error(tmp_path, monkeypatch):
+    monkeypatch.setenv("DOOR", "s@cret/#")
+    (config := tmp_path / "site.toml").write_text(
+        '[[cameras]]\nname="a"\nurl="rtsp://me@127.0.0.1/x"\npassword_env="DOOR"'
+    )
+    assert site_sources(None, load_settings(config, {}))[0].location == "rtsp://me:s%40cret%2F%23@127.0.0.1/x"
+    for fault in ('password="secret"', "ignore=[[1,1,0,0]]", 'password_env="secret"', "[[cameras]]\nname='a'"):
+        config.write_text(f'[[cameras]]\nname="a"\nurl="rtsp://me:secret@127.0.0.1/x"\n{fault}')
+        with pytest.raises(PasserbyError, match="camera") as caught:
+            site_sources(None, load_settings(config, {}))
+        assert "secret" not in str(caught.value)

@@ -15,7 +15,7 @@ def server(log, settings):
     """A real server on loopback, with a gallery of one cluster for each of six people."""
     clusters = scenes.site(6, cameras=1)
     publish_clusters(log, clusters)
-    stop, port, token = threading.Event(), free_port(), Tokens(log).create("tester")
+    stop, port, token = threading.Event(), free_port(), Tokens(log).create("tester", "admin")
     thread = threading.Thread(target=serve, args=(log, settings.model_copy(update={"port": port}), stop))
     thread.start()
     url = f"http://127.0.0.1:{port}"

@@ -1,95 +1,155 @@
-import shutil
-from dataclasses import replace
+import io
+import struct
+import subprocess
+import sys
+import threading
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from pathlib import Path
 
 import cv2
 import httpx
+import numpy as np
+import pillow_heif
 import pytest
 import scenes
 from passerby.core.clusters import publish_clusters
-from passerby.core.images import encode_jpeg
+from passerby.core.images import decode_image, encode_jpeg
 from passerby.core.log import Topic
 from passerby.core.records import Search
+from passerby.serving import guard
 from passerby.serving.access import Tokens
-from playwright.sync_api import expect, sync_playwright
-from running import background, eventually, free_port, listening, missing
+from passerby.serving.client import ApiError, Client
+from passerby.serving.node import Node
+from passerby.trainer.refining import refine
+from PIL import Image
+from running import eventually
 
 QUERY = encode_jpeg(scenes.photo(3, 600))
 
 
 def test_a_search_finds_the_person_serves_their_crops_and_is_logged(server, log):
-    answer = server.client.post("/v1/search", files={"image": QUERY}, data={"limit": 2}).json()
+    answer = server.client.post("/v1/search", files={"image": QUERY}, data={"limit": 2, "reason": "why"}).json()
     best = answer["matches"][0]
     assert (answer["model"], len(answer["matches"]), best["cluster"]) == ("base", 2, server.clusters[3].id)
     assert server.client.get(f"/v1/clusters/{best['cluster']}/crops/1").content == server.clusters[3].crops[1].jpeg
     assert server.client.get(f"/v1/clusters/{best['cluster']}/crops/-1").status_code == 404
-    assert [(each.who, each.clusters[0]) for each in log.table(Topic.SEARCHES, Search).values()] == [
-        ("tester", best["cluster"])
-    ]
+    (logged,) = log.table(Topic.SEARCHES, Search).values()
+    assert (logged.who, logged.reason, logged.clusters[0]) == ("tester", "why", best["cluster"])
 
 
-def test_every_api_route_needs_a_token_that_is_not_revoked(server, log, settings):
+def test_the_client_searches_every_way_with_filters_pages_and_identities(server, log, settings):
+    first = server.clusters[3]
+    publish_clusters(log, [again := scenes.cluster(3, 9000)])
+    identity = refine(log, settings).identities[first.id]
+    with Client(server.url, server.token) as client:
+        eventually(lambda: client.status()["indexed"] == 7 and client.recent(limit=1)[0]["identity"])
+
+        def found(*images, **fields):
+            return [match["cluster"] for match in client.search(*images, **fields)["matches"]]
+
+        assert client.search(QUERY)["people"][0] == {
+            "identity": identity,
+            "likely": True,
+            "clusters": [first.id, again.id],
+        }
+        assert not any(match["likely"] for match in client.search(encode_jpeg(scenes.photo(99, 1)))["matches"])
+        assert found(QUERY, limit=3) + found(QUERY, offset=3) == found(QUERY, QUERY)
+        assert found(cluster=again.id)[:2] == [again.id, first.id]
+        assert set(found(identity=identity, limit=2)) == {again.id, first.id}
+        assert found(QUERY, since=datetime.fromtimestamp(scenes.START + 8000, UTC), cameras=["cam0", "x"]) == [again.id]
+        assert [each["cluster"] for each in client.timeline(identity)] == [first.id, again.id]
+        with pytest.raises(ApiError, match="whole frame") as refused:
+            found(frame := encode_jpeg(scenes.frame_of(1, 3)))
+        assert refused.value.people == client.people(frame)
+        assert found(frame, box=refused.value.people[0]["box"])[0] == server.clusters[1].id
+        assert len(found(frame, box="whole")) == 7
+        for box in ("1,2,3", "900,900,999,999", "nan,0,50,50"):
+            with pytest.raises(ApiError, match="The box"):
+                found(frame, box=box)
+
+
+def test_every_route_needs_a_token_and_a_high_enough_role(server, log, settings):
     paths = server.client.get("/v1/openapi.json").json()["paths"]
-    routes = [(method, path.format(cluster="x", number=0)) for path in paths for method in paths[path]]
-    open_routes = {path for method, path in routes if httpx.request(method, server.url + path).status_code != 401}
-    assert (open_routes, len(routes)) == ({"/healthz", "/metrics"}, 5)
+    routes = [(method, path) for path in [*paths, "/v1/openapi.json"] for method in paths.get(path, ["get"])]
+
+    def answered(status, token):
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        asked = {path: httpx.request(method, server.url + path, headers=headers) for method, path in routes}
+        return {path for path, response in asked.items() if response.status_code == status}
+
+    viewer, operator = (Tokens(log).create(role, role) for role in ("viewer", "operator"))
+    eventually(lambda: not answered(401, operator))
+    assert {path for _, path in routes} - answered(401, None) == {"/healthz", "/readyz", "/metrics"}
+    assert answered(403, viewer) == {"/v1/answers", "/v1/exports", "/v1/erasures"}
+    assert (answered(403, operator), answered(403, server.token)) == ({"/v1/erasures"}, set())
     assert not any(server.token.encode() in path.read_bytes() for path in settings.data.glob("log.sqlite*"))
+    assert [path for path in (settings.data, *settings.data.rglob("*")) if path.stat().st_mode & 0o077] == []
     Tokens(log).revoke("tester")
     eventually(lambda: server.client.get("/v1/status").status_code == 401)
 
 
+def saved(picture, kind, **options):
+    picture.save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()
+
+
+def test_photos_as_people_have_them_match_like_the_clean_one(server):
+    pillow_heif.register_heif_opener()
+    pixels = decode_image(QUERY, "")
+    clean, turned = Image.fromarray(pixels[:, :, ::-1]), Image.Exif()
+    turned[0x0112] = 6
+    grey, sideways = encode_jpeg(np.array(clean.convert("L").convert("RGB"))), clean.rotate(90, expand=True)
+    for name, like, photo in [
+        ("EXIF", QUERY, saved(sideways, "JPEG", exif=turned, quality=95)),
+        ("greyscale", grey, saved(clean.convert("L"), "JPEG", quality=90)),
+        ("alpha", QUERY, saved(clean.convert("RGBA"), "PNG")),
+        ("CMYK", QUERY, saved(clean.convert("CMYK"), "JPEG", quality=95)),
+        ("16-bit", QUERY, cv2.imencode(".png", pixels.astype(np.uint16) * 257)[1].tobytes()),
+        ("WebP", QUERY, saved(clean, "WEBP", quality=95)),
+        ("HEIC", QUERY, saved(clean, "HEIF", quality=95)),
+        ("turned HEIC", QUERY, saved(sideways, "HEIF", exif=turned.tobytes(), quality=95)),
+    ]:
+        expected, got = (
+            server.client.post("/v1/search", files={"image": each}).json()["matches"][0] for each in (like, photo)
+        )
+        assert (got["cluster"], got["score"]) == (expected["cluster"], pytest.approx(expected["score"], abs=0.02)), name
+
+
 def test_bad_uploads_get_a_reason(server):
-    for upload, status in ((b"", 400), (b"text", 400), (QUERY[:900], 400), (bytes(33_000_000), 413)):
+    pillow_heif.register_heif_opener()
+    png, heic = (saved(Image.fromarray(scenes.photo(1, 1)), kind) for kind in ("PNG", "HEIF"))
+    header = b"IHDR" + struct.pack(">II", 30_000, 30_000) + png[24:29]
+    vast = png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:]
+    for upload in (b"", b"text", QUERY[:900], QUERY[:-800], png[:-800], heic[:-200], vast, bytes(33_000_000)):
         response = server.client.post("/v1/search", files={"image": upload})
-        assert (response.status_code, response.json()["detail"].startswith("The upload")) == (status, True)
+        assert response.status_code == (413 if len(upload) > 10**6 else 400)
+        assert response.json()["detail"].startswith("The upload")
     assert server.client.post("/v1/search", files={"image": QUERY}, data={"limit": 0}).status_code == 422
 
 
-def test_prometheus_scrapes_it(server, tmp_path):
-    if not shutil.which("prometheus"):
-        missing("prometheus is not on PATH")
-    port, config = free_port(), tmp_path / "prometheus.yml"
-    config.write_text(
-        "scrape_configs:\n- job_name: passerby\n  scrape_interval: 1s\n"
-        f"  static_configs: [targets: ['127.0.0.1:{server.port}']]"
+def test_past_its_limit_a_node_refuses_without_waiting(server, monkeypatch):
+    entered, release, search = threading.Event(), threading.Event(), Node.search
+    monkeypatch.setitem(guard.MAX_AT_ONCE, "POST", 1)
+    monkeypatch.setattr(
+        Node, "search", lambda *given, **named: (entered.set(), release.wait(), search(*given, **named))[2]
     )
-    flags = [f"--config.file={config}", f"--web.listen-address=127.0.0.1:{port}", f"--storage.tsdb.path={tmp_path}/db"]
-
-    def scraped():
-        response = httpx.get(f"http://127.0.0.1:{port}/api/v1/query", params={"query": "passerby_gallery_clusters"})
-        return response.is_success and response.json()["data"]["result"]
-
-    with background(["prometheus", "--log.level=error", *flags]):
-        assert eventually(lambda: listening(port) and scraped())[0]["value"][1] == "6"
-
-
-@pytest.fixture
-def page():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        missing("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        quiet = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
-        yield playwright.chromium.launch(executable_path=chromium, args=quiet).new_page()
+    with ThreadPoolExecutor() as threads:
+        held = threads.submit(server.client.post, "/v1/search", files={"image": QUERY})
+        entered.wait()
+        statuses = (
+            server.client.post("/v1/search", files={"image": QUERY}).status_code,
+            server.client.get("/readyz").status_code,
+        )
+        release.set()
+    assert (statuses, held.result().status_code) == ((429, 200), 200)
 
 
-def test_the_page_signs_in_and_shows_matches_as_pictures_with_names_as_text(server, log, page, tmp_path):
-    name = "<b>east</b> & door"
-    publish_clusters(log, [replace(scenes.cluster(77, 5000), camera=name)])
-    eventually(lambda: server.client.get("/v1/status").json()["indexed"] == 7)
-    cv2.imwrite(tmp_path / "query.png", scenes.photo(77, 5000))
-    (tmp_path / "notes.png").write_text("not a picture")
-
-    page.goto(server.url)
-    page.get_by_label("Token").fill(server.token)
-    page.get_by_role("button", name="Sign in").click()
-    expect(page.locator("#summary")).to_contain_text("7 sightings")
-    page.set_input_files("#picture", tmp_path / "query.png")
-    expect(page.locator("#matches li")).to_have_count(7)
-    expect(page.locator("#matches h2").first).to_have_text(name)
-    expect(page.locator("#matches img").first).to_have_js_property("naturalHeight", 128)
-    page.set_input_files("#picture", tmp_path / "notes.png")
-    expect(page.get_by_role("status")).to_contain_text("not a picture")
-
-    page.evaluate("sessionStorage.clear()")
-    page.goto(f"{server.url}/?again#token={server.token}")
-    expect(page.locator("#query")).to_be_visible()
-    assert "token" not in page.url
+def test_schemathesis_finds_no_server_error(server, tmp_path):
+    run = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/v1/openapi.json", "--seed", "1"]
+    options = ["-H", f"Authorization: Bearer {server.token}", "--checks", "not_a_server_error", "--max-examples", "20"]
+    done = subprocess.run(
+        [*run, *options, "--phases", "coverage,fuzzing"], capture_output=True, text=True, cwd=tmp_path
+    )
+    assert done.returncode == 0, done.stdout

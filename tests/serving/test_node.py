@@ -1,20 +1,28 @@
+import time
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import scenes
+from passerby.core.audit import Asker
 from passerby.core.clusters import publish_clusters
+from passerby.core.database import Database
 from passerby.core.embedder import Backbone
 from passerby.core.errors import PasserbyError
+from passerby.core.gallery import SCHEMA, Gallery
 from passerby.core.log import Topic, open_log
 from passerby.core.models import Models
+from passerby.core.records import encode
+from passerby.serving.access import Tokens
+from passerby.serving.calibration import Calibration
 from passerby.serving.node import Node
 
 
 def found(log, settings):
     with Node(log, settings) as node:
         node.catch_up()
-        return node.search(scenes.photo(2, 400), "test", limit=100)[1]
+        return node.search([scenes.photo(2, 400)], Asker("test"), limit=100)[1]
 
 
 def test_changes_in_the_log_reach_the_gallery_once(log, settings):
@@ -53,11 +61,11 @@ def test_every_answer_during_a_swap_is_whole_and_from_one_model(log, settings, b
     query, answers = scenes.photo(2, 999), []
     with Node(log, settings, lasting=True) as node:
         node.catch_up()
-        before = node.search(query, "test")
+        before = node.search([query], Asker("test"))
         turned = replace(base.head, projection=np.roll(base.head.projection, 1, axis=0))
         Models(log, settings).publish(replace(base, head=turned), 0, 0, {})
         while node._step():
-            answers.append(node.search(query, "test"))
+            answers.append(node.search([query], Asker("test")))
     assert len(answers) > 3
     assert answers[:-1] == [before] * (len(answers) - 1)
     assert (answers[-1][0] != "base", len(answers[-1][1])) == (True, 10)
@@ -81,3 +89,43 @@ def test_a_server_starts_after_its_damaged_model_is_rolled_back(log, settings, b
     Models(log, settings).roll_back()
     with Node(log, settings, lasting=True) as node:
         assert node.model == "base"
+
+
+def test_a_restart_loads_the_snapshot_and_a_damaged_one_is_rebuilt(log, settings, caplog):
+    publish_clusters(log, clusters := scenes.site(5))
+    before = found(log, settings)
+    with Node(log, settings, lasting=True) as node:
+        assert (node.indexed, node.caught_up) == (10, False)
+    data = bytearray((snapshot := settings.data / "index.npz").read_bytes())
+    data[len(data) // 2] ^= 1
+    snapshot.write_bytes(data)
+    assert found(log, settings) == before
+    assert "damaged" in caplog.text
+    log.put(Topic.CLUSTERS, clusters[0].id, None)
+    with closing(Gallery(settings.data)) as gallery:
+        gallery.follow(log)
+        gallery.take_removed()
+    with Node(log, settings, lasting=True) as node:
+        assert node.indexed == 9
+
+
+def test_a_format_1_gallery_opens_whole(log, settings, base):
+    clusters = scenes.site(3)
+    with closing(Database(settings.data / "gallery.sqlite", SCHEMA)) as old:
+        for number, cluster in enumerate(clusters, 1):
+            record = {name: value for name, value in vars(cluster).items() if name != "imported_as"}
+            mean = base.backbone([crop.jpeg for crop in cluster.crops]).mean(0).tobytes()
+            old.rows("INSERT INTO clusters VALUES (?, ?, ?, ?)", [number, cluster.id, time.time(), encode(record)])
+            old.rows("INSERT INTO features VALUES (?, ?, ?, ?)", [number, base.backbone.sha256, cluster.camera, mean])
+    log.put(Topic.TOKENS, "old", {"name": "old", "sha256": "", "created": 0})
+    matches = found(log, settings)
+    assert {(each.cluster, each.camera) for each in matches} == {(each.id, each.camera) for each in clusters}
+    assert (matches[0].cluster, Tokens(log).all()["old"].role) == (clusters[4].id, "operator")
+
+
+def test_a_false_match_rate_falls_with_the_score_and_rises_with_the_gallery():
+    calibration, scores = Calibration(1000, tuple(np.linspace(0.3, 0.8, 101))), np.linspace(0.2, 0.99, 30)
+    rates = calibration.rates(scores, 1000)
+    assert rates == sorted(rates, reverse=True)
+    assert calibration.rates(np.array([0.55, 0.75]), 1000) == [0.5, 0.1]
+    assert calibration.rates(np.array([0.55, 0.75]), 2000) == [0.75, 0.19]

@@ -1,0 +1,95 @@
+"""What `doctor` looks at. Each check uses the part as its stage would, so its error is the stage's own."""
+
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ..core.database import private_folder
+from ..core.detectors import detect, load_detector
+from ..core.errors import PasserbyError, first_line
+from ..core.index import build_name
+from ..core.log import open_log
+from ..core.metrics import free_bytes
+from ..core.models import Models, base_model
+from ..core.settings import Settings
+from ..ingest.recordings import open_source
+from ..ingest.sources import Source, configured_source, parse_sources
+
+MIN_FREE_GIGABYTES = 2
+CAMERAS_AT_ONCE = 32
+
+
+@dataclass(frozen=True)
+class Finding:
+    part: str
+    ok: bool
+    found: str
+
+
+def run_checks(arguments: list[str] | None, settings: Settings) -> list[Finding]:
+    cameras = {
+        f"camera {each.camera}": partial(_camera, lambda each=each: each, settings)
+        for each in parse_sources(arguments or [])
+    }
+    for each in [] if arguments else [camera for camera in settings.cameras if camera.url]:
+        cameras[f"camera {each.name}"] = partial(_camera, partial(configured_source, each), settings)
+    with ThreadPoolExecutor(CAMERAS_AT_ONCE) as threads:
+        seen = list(threads.map(_finding, cameras, cameras.values()))
+    own = {"disk": _disk, "log": _log, "detector": _detector, "backbone": _backbone, "device": _device}
+    return [*(_finding(part, partial(check, settings)) for part, check in own.items()), *seen]
+
+
+def _finding(part: str, check: Callable[[], str]) -> Finding:
+    try:
+        return Finding(part, True, check())
+    except PasserbyError as error:
+        return Finding(part, False, " ".join(str(error).splitlines()))
+    except OSError as error:
+        return Finding(part, False, f"{error.filename or 'A file'}: {first_line(error)}. Check its owner and its disk.")
+
+
+def _disk(settings: Settings) -> str:
+    tempfile.TemporaryFile(dir=private_folder(settings.data)).close()
+    free = free_bytes(settings.data) / 1e9
+    if free < MIN_FREE_GIGABYTES + (settings.spool_megabytes / 1000 if settings.kafka else 0):
+        raise PasserbyError(f"{settings.data} has {free:.1f} GB free. Free some, or lower retention_days.")
+    return f"{free:,.0f} GB free in {settings.data}"
+
+
+def _log(settings: Settings) -> str:
+    with open_log(settings) as log:
+        days, models = (time.time() - log.expire()) / 86400, Models(log, settings)
+        if (served := models.versions().served) != "base":
+            models.load(served)
+    return f"{f'Kafka at {settings.kafka}' if settings.kafka else 'Embedded'}, keeping {days:.3g} days, model {served}"
+
+
+def _detector(settings: Settings) -> str:
+    detect(load_detector(settings), np.zeros((360, 640, 3), np.uint8))
+    return f"{settings.detector} runs"
+
+
+def _backbone(settings: Settings) -> str:
+    return f"{settings.backbone} gives {base_model(settings).backbone.features} features"
+
+
+def _device(settings: Settings) -> str:
+    import onnxruntime
+
+    from ..trainer.devices import Team
+
+    runtime = "CUDA" if "CUDAExecutionProvider" in onnxruntime.get_available_providers() else "the CPU"
+    return f"Training on {Team(settings).device}, detection on {runtime}, {build_name()}, {settings.threads} threads"
+
+
+def _camera(source: Callable[[], Source], settings: Settings) -> str:
+    with open_source(source(), settings) as video:
+        if (frame := next(video.frames(), None)) is None:
+            raise PasserbyError(f"{video.source.label} gives no frame. Choose its H.264 or H.265 stream.")
+        height, width = frame.pixels().shape[:2]
+        return f"{video.source.label} gives {width}x{height}"

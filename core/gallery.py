@@ -1,0 +1,213 @@
+"""Every searchable cluster, in SQLite. This is the truth; an index can always be built from it."""
+
+import json
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import msgspec
+
+from .database import Database, as_json
+from .erasures import read_erasures
+from .log import Log, Position
+from .records import Cluster, decode, encode
+
+if TYPE_CHECKING:
+    from .clusters import Arrival
+
+FILE_NAME = "gallery.sqlite"
+SCHEMA = """
+CREATE TABLE clusters (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT UNIQUE NOT NULL, published REAL NOT NULL, record BLOB NOT NULL);
+CREATE INDEX by_age ON clusters (published);
+CREATE TABLE features (
+    number INTEGER REFERENCES clusters ON DELETE CASCADE, backbone TEXT, camera TEXT NOT NULL, mean BLOB NOT NULL,
+    PRIMARY KEY (number, backbone))
+"""
+FORMAT_2 = """
+CREATE TABLE sightings (
+    number INTEGER PRIMARY KEY REFERENCES clusters ON DELETE CASCADE, id TEXT NOT NULL, camera TEXT NOT NULL,
+    track TEXT NOT NULL, start REAL NOT NULL, end REAL NOT NULL, crops INTEGER NOT NULL, imported_as TEXT NOT NULL,
+    beside TEXT NOT NULL);
+CREATE INDEX by_end ON sightings (end);
+CREATE INDEX by_camera ON sightings (camera, end);
+ALTER TABLE features ADD COLUMN swing BLOB;
+CREATE INDEX by_backbone ON features (backbone);
+CREATE TABLE removed (serial INTEGER PRIMARY KEY, number INTEGER NOT NULL);
+INSERT INTO state VALUES ('identity', lower(hex(randomblob(8))))
+"""
+NOTE_REMOVALS = """
+CREATE TRIGGER note_removal AFTER DELETE ON clusters BEGIN
+    INSERT INTO removed VALUES (NULL, old.number);
+    DELETE FROM removed WHERE serial < last_insert_rowid() - 5000000;
+END
+"""
+
+
+class Sighting(NamedTuple):
+    """A cluster without its pictures."""
+
+    number: int
+    id: str
+    camera: str
+    track: str
+    start: float
+    end: float
+    crops: int
+    imported_as: str
+    beside: tuple[str, ...] | None
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Clusters on any of these cameras (all, if there are none) that overlap a span of time."""
+
+    cameras: tuple[str, ...] = ()
+    since: float = -math.inf
+    until: float = math.inf
+
+
+EVERYTHING = Filter()
+
+
+@dataclass(frozen=True)
+class Indexed:
+    """The model that the gallery is searched with, and the last cluster embedded for it."""
+
+    model: str
+    backbone: str  # its checksum
+    up_to: int
+
+
+class Gallery:
+    """Clusters are numbered as they arrive, and a number is never used again. Any number of processes may write."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.database = Database(folder / FILE_NAME, SCHEMA, [_add_sightings])
+        self.identity: str = self.database.get("identity")
+
+    def position(self, name: str = "position") -> Position:
+        return msgspec.json.decode(self.database.get(name) or "{}")
+
+    def follow(self, log: Log) -> list["Arrival"]:
+        """Take in the log's next clusters, its erasures and its expiry. Returns the clusters; none means caught up."""
+        from .clusters import read_clusters  # loads OpenCV, which `status` should not wait for
+
+        if (self.database.value("SELECT min(published) FROM clusters") or math.inf) < (oldest := log.expire()):
+            self.database.rows("DELETE FROM clusters WHERE published < ?", [oldest])
+        arrivals, position = read_clusters(log, before := self.position(), "serving")
+        if position != before:
+            self.store(arrivals, before, position)
+        self._follow_erasures(log)
+        return arrivals
+
+    def store(self, arrivals: Sequence["Arrival"], before: Position, position: Position) -> None:
+        """Write arrivals together with the position after them, unless another process got there first."""
+        with self.database.transaction():
+            if self.position() != before:
+                return
+            for arrival in arrivals:
+                record = arrival.cluster and encode(arrival.cluster)
+                self.database.rows("DELETE FROM clusters WHERE id = ? AND record IS NOT ?", [arrival.id, record])
+                if arrival.cluster and (
+                    number := self.database.value(
+                        "INSERT OR IGNORE INTO clusters VALUES (NULL, ?, ?, ?) RETURNING number",
+                        [arrival.id, arrival.published, record],
+                    )
+                ):
+                    _store_sighting(self.database, number, arrival.cluster)
+            self.database.put("position", msgspec.json.encode(position))
+
+    def take_removed(self) -> list[int]:
+        """The numbers of clusters that went since the last call. Only the node that writes the index may ask."""
+        if not self.database.value("SELECT 1 FROM removed LIMIT 1"):
+            return []
+        return [number for (number,) in self.database.rows("DELETE FROM removed RETURNING number")]
+
+    def by_number(self, number: int) -> Cluster | None:
+        record = self.database.value("SELECT record FROM clusters WHERE number = ?", [number])
+        return record and decode(record, Cluster)
+
+    def by_id(self, name: str) -> Cluster | None:
+        record = self.database.value("SELECT record FROM clusters WHERE id = ?", [name])
+        return record and decode(record, Cluster)
+
+    def numbered(self, numbers: Iterable[int]) -> list[Sighting]:
+        return self._sightings("number IN (SELECT value FROM json_each(?))", [as_json(numbers)])
+
+    def named(self, names: Iterable[str]) -> list[Sighting]:
+        """In time order. An unknown name is left out."""
+        among = "number IN (SELECT number FROM clusters WHERE id IN (SELECT value FROM json_each(?)))"
+        return self._sightings(f"{among} ORDER BY start, id", [as_json(names)])
+
+    def newest(self, only: Filter = EVERYTHING, limit: int = -1, offset: int = 0) -> list[Sighting]:
+        cameras = "camera IN (SELECT value FROM json_each(?1)) AND" if only.cameras else ""
+        return self._sightings(
+            f"{cameras} end >= ?2 AND start <= ?3 ORDER BY end DESC, id LIMIT ?4 OFFSET ?5",
+            [as_json(only.cameras), only.since, only.until, limit, offset],
+        )
+
+    def last_seen(self) -> dict[str, float]:
+        """For each camera, the end of its newest cluster."""
+        seen, camera = {}, ""
+        while camera := self.database.value("SELECT min(camera) FROM sightings WHERE camera > ?", [camera]):
+            seen[camera] = self.database.value("SELECT max(end) FROM sightings WHERE camera = ?", [camera])
+        return seen
+
+    def numbers(self) -> list[int]:
+        return json.loads(self.database.value("SELECT json_group_array(number) FROM clusters INDEXED BY by_age"))
+
+    def count(self, up_to: int = 2**62) -> int:
+        return self.database.value("SELECT count(*) FROM clusters INDEXED BY by_age WHERE number <= ?", [up_to])
+
+    def last_number(self) -> int:
+        return self.database.value("SELECT max(number) FROM clusters") or 0
+
+    def after(self, number: int, limit: int) -> list[Sighting]:
+        return self._sightings("number > ? ORDER BY number LIMIT ?", [number, limit])
+
+    def indexed(self) -> Indexed | None:
+        return decode(record, Indexed) if (record := self.database.get("indexed")) else None
+
+    def mark_indexed(self, indexed: Indexed) -> None:
+        if indexed != self.indexed():
+            self.database.put("indexed", encode(indexed))
+
+    def close(self) -> None:
+        self.database.close()
+
+    def _sightings(self, condition: str, values: Sequence[object]) -> list[Sighting]:
+        rows = self.database.rows(f"SELECT * FROM sightings WHERE {condition}", values)
+        return [Sighting(*row[:-1], _BESIDE.decode(row[-1])) for row in rows]  # pyright: ignore[reportCallIssue]
+
+    def _follow_erasures(self, log: Log) -> None:
+        """Tombstones are not enough: a broker forgets them, and this gallery may have been away for longer."""
+        while (news := read_erasures(log, before := self.position("erasures")))[1] != before:
+            names = [erasure.cluster for erasure in news[0] if erasure.cluster]
+            for span in [erasure for erasure in news[0] if not erasure.cluster]:
+                names += [
+                    each.id for each in self.newest(Filter((span.camera,) if span.camera else (), span.start, span.end))
+                ]
+            self.database.rows("DELETE FROM clusters WHERE id IN (SELECT value FROM json_each(?))", [as_json(names)])
+            self.database.put("erasures", msgspec.json.encode(news[1]))
+            self.database.scrub()
+
+
+_BESIDE = msgspec.json.Decoder(tuple[str, ...] | None)
+
+
+def _store_sighting(database: Database, number: int, each: Cluster) -> None:
+    seen = [each.id, each.camera, each.track, each.start, each.end, len(each.crops), each.imported_as]
+    database.rows("INSERT INTO sightings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", [number, *seen, json.dumps(each.beside)])
+
+
+def _add_sightings(database: Database) -> None:
+    for statement in [*FORMAT_2.split(";"), NOTE_REMOVALS]:
+        database.rows(statement)
+    number = 0
+    while rows := database.rows("SELECT number, record FROM clusters WHERE number > ? ORDER BY 1 LIMIT 256", [number]):
+        for number, record in rows:
+            _store_sighting(database, number, decode(record, Cluster))

@@ -1,0 +1,91 @@
+"""When two clusters may be taken for two people."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+import numpy as np
+from scipy import sparse
+
+from .groups import numbered
+
+PAIRS_PER_CLUSTER = 16
+
+
+class Seen(Protocol):
+    """A cluster, with or without its crops."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def camera(self) -> str: ...
+    @property
+    def track(self) -> str: ...
+    @property
+    def start(self) -> float: ...
+    @property
+    def end(self) -> float: ...
+    @property
+    def beside(self) -> tuple[str, ...] | None: ...
+
+
+class Separation:
+    """Answers for any two lists of cluster indexes, as a matrix, so that no table of all pairs is kept."""
+
+    def __init__(
+        self, clusters: Sequence[Seen], gap_seconds: float, identities: Mapping[str, str] | None = None
+    ) -> None:
+        self._gap_seconds = gap_seconds
+        self._start = np.array([cluster.start for cluster in clusters])
+        self._end = np.array([cluster.end for cluster in clusters])
+        self.middle = (self._start + self._end) / 2
+        self.camera = numbered([cluster.camera for cluster in clusters])
+        self.track = numbered([(cluster.camera, cluster.track) for cluster in clusters])
+        self._identity = numbered([(identities or {}).get(cluster.id, (cluster.id,)) for cluster in clusters])
+        self._knows_company = np.array([cluster.beside is not None for cluster in clusters], bool)
+        tracks = {(cluster.camera, cluster.track): number for cluster, number in zip(clusters, self.track)}
+        pairs = [
+            (row, tracks[cluster.camera, other])
+            for row, cluster in enumerate(clusters)
+            for other in cluster.beside or ()
+            if (cluster.camera, other) in tracks
+        ]
+        rows, columns = np.array(pairs, int).reshape(-1, 2).T
+        self._beside = sparse.csr_array((np.ones(len(pairs), bool), (rows, columns)), (len(clusters), len(tracks)))
+
+    def seen_apart(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """At once on one camera, in different places: surely two people."""
+        return self._seen_apart(first, second, self.gap(first[:, None], second))
+
+    def may_be_rivals(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Seen apart, or different tracks at least T_l apart in time; and not of one identity."""
+        gap = self.gap(first[:, None], second)
+        far = (gap >= self._gap_seconds) | (self._gap_seconds == 0)
+        rivals = (far & (self.track[first, None] != self.track[second])) | self._seen_apart(first, second, gap)
+        return rivals & (self._identity[first, None] != self._identity[second])
+
+    def pairs_seen_apart(self) -> np.ndarray:
+        """n x 2. In a dense crowd, only each cluster's pairs with those that begin soonest after it."""
+        order = np.lexsort((self._start, self.camera))
+        steps = range(1, PAIRS_PER_CLUSTER + 1)
+        pairs = np.concatenate([np.column_stack([order[:-step], order[step:]]) for step in steps])
+        pairs = pairs[self.gap(*pairs.T) <= 0]
+        return pairs[self._apart(*pairs.T)]
+
+    def gap(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """Seconds between clusters, pair by pair; 0 or less if they overlap."""
+        return np.maximum(self._start[one] - self._end[other], self._start[other] - self._end[one])
+
+    def _seen_apart(self, first: np.ndarray, second: np.ndarray, gap: np.ndarray) -> np.ndarray:
+        rows, columns = np.nonzero(gap <= 0)
+        matrix = np.zeros(gap.shape, bool)
+        matrix[rows, columns] = self._apart(first[rows], second[columns])
+        return matrix
+
+    def _apart(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """For pairs that overlap in time."""
+        apart = (self.camera[one] == self.camera[other]) & (self.track[one] != self.track[other])
+        # Ingest records who was in the frame together. For imported tracks, overlapping times are all there is.
+        if (known := apart & self._knows_company[one] & self._knows_company[other]).any():
+            one, other = one[known], other[known]
+            apart[known] = self._beside[one, self.track[other]] | self._beside[other, self.track[one]]
+        return apart

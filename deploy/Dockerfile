@@ -1,0 +1,28 @@
+# From the repository's root:
+#   docker build -f deploy/Dockerfile -t passerby .
+#   docker build -f deploy/Dockerfile -t passerby:cuda --build-arg VARIANT=cuda .
+ARG VARIANT=cpu
+
+FROM python:3.12-slim-bookworm AS cpu
+# PyTorch's default build brings 5 GB of CUDA libraries. Name its CPU wheel index here to leave them out.
+ARG TORCH_INDEX=""
+ENV PIP_NO_CACHE_DIR=1
+RUN python -m venv /opt/passerby
+ENV PATH=/opt/passerby/bin:$PATH
+RUN if [ -n "$TORCH_INDEX" ]; then pip install --index-url "$TORCH_INDEX" "torch<2.15" torchvision; fi
+COPY . /source
+RUN pip install /source
+
+FROM cpu AS cuda
+RUN pip uninstall -y faiss-cpu onnxruntime && pip install faiss-gpu onnxruntime-gpu
+
+FROM ${VARIANT} AS final
+RUN useradd --uid 10001 --user-group --home-dir /data passerby \
+    && install -d -o passerby -g passerby -m 700 /data /models
+USER 10001:10001
+ENV HOME=/data PASSERBY_DATA=/data/site PASSERBY_HOST=0.0.0.0 PASSERBY_LOG_FORMAT=json
+WORKDIR /data
+VOLUME /data
+EXPOSE 8420
+ENTRYPOINT ["passerby"]
+CMD ["serve"]

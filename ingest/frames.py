@@ -1,0 +1,35 @@
+"""One frame of any source. Converting it is costly, so that waits until it is looked at."""
+
+from abc import ABC, abstractmethod
+
+import cv2
+import numpy as np
+
+GLANCE_PIXELS = 192 * 108
+
+
+class Frame(ABC):
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds  # since the source's first frame
+        self._pixels: np.ndarray | None = None
+
+    def pixels(self) -> np.ndarray:
+        """BGR, as a player would show it."""
+        if self._pixels is None:
+            self._pixels = self._convert()
+        return self._pixels
+
+    def glance(self) -> np.ndarray:
+        """A small grey copy."""
+        return cv2.cvtColor(small(self.pixels()), cv2.COLOR_BGR2GRAY)
+
+    @abstractmethod
+    def _convert(self) -> np.ndarray: ...
+
+
+def small(picture: np.ndarray, stretch: float = 1) -> np.ndarray:
+    """Sampled, then averaged: nearly as clean as averaging every pixel, at a fraction of the cost."""
+    sides = np.array([picture.shape[1] * stretch, picture.shape[0]])
+    size = np.maximum(1, sides * np.sqrt(GLANCE_PIXELS / sides.prod())).astype(int)
+    sampled = cv2.resize(picture, (2 * size).tolist(), interpolation=cv2.INTER_NEAREST)
+    return cv2.resize(sampled, size.tolist(), interpolation=cv2.INTER_AREA)

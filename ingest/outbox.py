@@ -1,0 +1,159 @@
+"""Clusters on their way to the log. On Kafka they wait in a spool on disk, so that the broker can be away."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from typing import Self
+
+from ..core import metrics
+from ..core.clusters import publish_clusters
+from ..core.errors import PasserbyError
+from ..core.log import BrokerAway, Log, Message, TooLarge, Topic
+from ..core.records import CameraHealth, Cluster, FinishedSource, decode, encode
+from ..core.settings import Settings
+from ..core.spool import Spool
+
+SENT_AT_ONCE = 64
+RETRY_SECONDS = 1.0
+COMPLAINT_SECONDS = 60.0
+HEALTH_SECONDS = 10.0
+PARTING_SECONDS = 10.0
+
+logger = logging.getLogger("passerby")
+
+
+class Outbox:
+    """A file waits for room, and stops at a fault. A live camera cannot wait: its losses are counted and said."""
+
+    def __init__(self, log: Log, settings: Settings, stop: threading.Event) -> None:
+        self._log, self._stop, self._limit = log, stop, settings.spool_megabytes * 1e6
+        self._spool = Spool(settings.data, settings.topic_prefix) if settings.kafka else None
+        self._retention_seconds = time.time() - log.expire()
+        self.health: dict[str, tuple[float | None, str]] = {}  # each live camera's last frame and problem
+        self.lost: list[str] = []  # the last complaint of each kind
+        self._complained: dict[str, float] = {}
+        self._wake, self._closing = threading.Event(), threading.Event()
+        self._sender = threading.Thread(target=self._send_until_closed, name="outbox", daemon=True)
+        metrics.SPOOL_LIMIT.set(self._limit if self._spool else 0)
+
+    def send(self, clusters: Sequence[Cluster], live: bool) -> None:
+        if not clusters:
+            return
+        try:
+            if self._spool is None:
+                self._publish(clusters)
+            else:
+                self._wait_for_room(self._spool, live)
+                self._spooled(Topic.CLUSTERS, [Message(each.id, encode(each), each.camera) for each in clusters])
+        except PasserbyError as error:
+            if not live:
+                raise
+            self._lose(len(clusters), "no_space", str(error))
+
+    def finish(self, key: str, source: FinishedSource) -> None:
+        """Mark a file as done, behind its clusters."""
+        if self._spool is None:
+            self._log.put(Topic.SOURCES, key, source)
+        else:
+            self._spooled(Topic.SOURCES, [Message(key, encode(source))])
+
+    def drain(self) -> bool:
+        """Wait for the broker to take everything; only briefly, once asked to stop. Returns whether it did."""
+        deadline = None
+        while self._spool and self._spool.oldest(1):
+            deadline = deadline or (time.monotonic() + PARTING_SECONDS if self._stop.is_set() else None)
+            if not self._sender.is_alive() or (deadline and time.monotonic() > deadline):
+                return False
+            time.sleep(0.02)
+        return True
+
+    def _spooled(self, topic: Topic, messages: list[Message]) -> None:
+        assert self._spool
+        self._spool.add(topic, messages)
+        metrics.SPOOL_BYTES.set(self._spool.bytes_used())
+        self._wake.set()
+
+    def _wait_for_room(self, spool: Spool, live: bool) -> None:
+        while spool.bytes_used() >= self._limit and spool.oldest(1):
+            full = "The spool is full, as Kafka is away. Bring it back, or raise spool_megabytes."
+            if live or self._stop.is_set():
+                raise PasserbyError(full)
+            self._complain("full", f"{full} The file waits meanwhile.")
+            self._stop.wait(0.2)
+
+    def _publish(self, clusters: Sequence[Cluster]) -> None:
+        try:
+            publish_clusters(self._log, clusters)
+        except TooLarge as error:
+            if len(clusters) == 1:
+                return self._lose(1, "oversized", str(error))
+            for cluster in clusters:
+                self._publish([cluster])
+
+    def _send_until_closed(self) -> None:
+        reported = 0.0
+        while not self._closing.is_set():
+            self._wake.clear()
+            busy = self._trying(self._send_some)
+            if time.monotonic() - reported > HEALTH_SECONDS:
+                reported = time.monotonic()
+                self._trying(self._report_health)
+            if not busy:
+                self._wake.wait(RETRY_SECONDS)
+
+    def _trying(self, step: Callable[[], bool]) -> bool:
+        try:
+            return step()
+        except PasserbyError as error:
+            metrics.STAGE_FAULTS.labels("ingest").inc()
+            kept = " Clusters wait in the spool meanwhile." if isinstance(error, BrokerAway) else ""
+            self._complain("fault", f"{error}{kept}")
+            self._closing.wait(RETRY_SECONDS)
+            return False
+
+    def _send_some(self) -> bool:
+        if self._spool is None:
+            return False
+        self._spool.expire(time.time() - self._retention_seconds)
+        waiting = self._spool.oldest(SENT_AT_ONCE)
+        for topic, run in groupby(waiting, lambda each: each[1]):
+            numbers, _, messages = zip(*run)
+            if topic is Topic.CLUSTERS:
+                self._publish([decode(message.value, Cluster) for message in messages])
+            else:
+                self._log.publish(topic, messages)
+            self._spool.remove(numbers)
+        metrics.SPOOL_BYTES.set(self._spool.bytes_used() if waiting else 0)
+        return bool(waiting)
+
+    def _report_health(self) -> bool:
+        self._retention_seconds = time.time() - self._log.expire()
+        states = self.health.copy().items()
+        self._log.publish(
+            Topic.CAMERAS, [Message(name, encode(CameraHealth(time.time(), *state))) for name, state in states]
+        )
+        return False
+
+    def _lose(self, count: int, cause: str, why: str) -> None:
+        metrics.CLUSTERS_LOST.labels(cause).inc(count)
+        if self._complain(cause, line := f"Clusters are being lost. {why}") and line not in self.lost[-100:]:
+            self.lost = [*self.lost[-99:], line]
+
+    def _complain(self, kind: str, line: str) -> bool:
+        if due := time.monotonic() - self._complained.get(kind, -COMPLAINT_SECONDS) >= COMPLAINT_SECONDS:
+            self._complained[kind] = time.monotonic()
+            logger.warning("%s", line)
+        return due
+
+    def __enter__(self) -> Self:
+        self._sender.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closing.set()
+        self._wake.set()
+        self._sender.join(1)  # it may be waiting on the broker, and all it holds is in the spool
+        if self._spool and not self._sender.is_alive():
+            self._spool.close()

@@ -1,0 +1,242 @@
+// What the operator can do: sign in, search, browse, answer and export.
+
+import { ask, read } from "./api.js";
+import { blobImage, card, counted, crops, element, make, timeline, when, zone } from "./parts.js";
+import { showSite } from "./site.js";
+
+const PAGE = 48;
+const MOST = 1000;
+let view = null;
+let query = null; // {files, boxes}, or {cluster}
+let shown = { search: PAGE, recent: PAGE };
+let matches = [];
+let mayAct = false;
+let latest = 0;
+const answers = new Map();
+
+const say = (text) => (element("message").textContent = text);
+const reason = () => element("reason").value;
+const button = (text, work, properties) => make("button", { onclick: attempt(work), ...properties }, text);
+
+function attempt(work) {
+  return async (...given) => {
+    try {
+      await work(...given);
+    } catch (error) {
+      if (error.status === 401) switchTo(null);
+      say(error.message);
+    }
+  };
+}
+
+function switchTo(name) {
+  view = name;
+  latest++;
+  element("sign-in").hidden = Boolean(view);
+  element("views").hidden = !view;
+  element("query").hidden = view !== "search";
+  element("narrowing").hidden = !["search", "recent"].includes(view);
+  element("site").hidden = view !== "site";
+  element("results").hidden = element("more").hidden = true;
+  for (const id of ["choices", "recent", "likely", "weak"]) element(id).replaceChildren();
+  for (const each of document.querySelectorAll("[data-view]")) each.ariaCurrent = each.dataset.view === view ? "page" : null;
+  say("");
+}
+
+function filters() {
+  const cameras = [...element("cameras").querySelectorAll(":checked")].map((box) => ["cameras", box.value]);
+  const times = ["since", "until"].filter((id) => element(id).value).map((id) => [id, new Date(element(id).value).toISOString()]);
+  element("filtering").textContent = cameras.length + times.length ? "(on)" : "";
+  return [...cameras, ...times, ["limit", shown[view]], ["reason", reason()]];
+}
+
+async function show(name = view, keep = false) {
+  if (!keep) switchTo(name);
+  const turn = ++latest;
+  const [status, site] = await Promise.all([read("status"), read("site")]);
+  if (turn !== latest) return;
+  mayAct = status.role !== "viewer";
+  element("summary").textContent = `${counted(status.indexed, "sighting")} · model ${status.model} · times in ${zone}`;
+  const listed = new Set([...element("cameras").querySelectorAll("input")].map((box) => box.value));
+  for (const { camera } of site.cameras.filter((each) => !listed.has(each.camera))) {
+    element("cameras").append(make("label", {}, make("input", { type: "checkbox", value: camera }), camera));
+  }
+  if (view === "site") showSite(site);
+  else if (view === "recent") await showRecent(turn);
+  else if (query) await search(turn);
+}
+
+async function showRecent(turn) {
+  const { clusters } = await read(`clusters?${new URLSearchParams(filters())}`);
+  if (turn !== latest) return;
+  element("recent").replaceChildren(...clusters.map((each) => card(each, findButton(each))));
+  element("more").hidden = clusters.length < shown.recent || shown.recent >= MOST;
+  say(clusters.length ? "" : "Nobody was seen there and then.");
+}
+
+function start(next, previews) {
+  query = next;
+  shown.search = PAGE;
+  element("previews").replaceChildren(...previews);
+  scrollTo(0, 0);
+  return show("search");
+}
+
+function startWith(files) {
+  if (!files.length || !view) return;
+  return start({ files: [...files], boxes: [...files].map(() => "") }, [...files].map((file) => blobImage(file, "Searched for")));
+}
+
+const findButton = (sighting) => button("Find this one", () => start({ cluster: sighting.cluster }, crops(sighting)));
+
+async function search(turn) {
+  say("Searching…");
+  const body = new FormData();
+  for (const [name, value] of filters()) body.append(name, value);
+  if (query.cluster) body.append("cluster", query.cluster);
+  query.files?.forEach((file, place) => {
+    body.append("image", file);
+    body.append("box", query.boxes[place] || "auto");
+  });
+  try {
+    const answer = await read("search", { method: "POST", body });
+    if (turn === latest) showMatches(answer);
+  } catch (error) {
+    if (turn !== latest) return;
+    if (!error.people) throw error;
+    offer(error);
+  }
+}
+
+function offer({ message, people, image }) {
+  const choose = (box, picture) => () => {
+    query.boxes[image] = box;
+    if (picture) element("previews").replaceChildren(make("img", { src: picture, alt: "Searched for" }));
+    return show("search");
+  };
+  element("choices").replaceChildren(
+    ...people.map(({ box, picture }, place) => button(make("img", { src: picture, alt: `Person ${place + 1}` }), choose(box, picture))),
+    button("Use the whole picture", choose("whole")),
+  );
+  element("choices").firstChild.focus();
+  say(message);
+}
+
+function showMatches(answer) {
+  matches = answer.matches;
+  const byId = new Map(matches.map((each) => [each.cluster, each]));
+  const likely = answer.people.filter((person) => person.likely);
+  const weak = answer.people.filter((person) => !person.likely);
+  const sightingsOf = (person) => person.clusters.map((id) => byId.get(id));
+  const found = likely.flatMap(sightingsOf);
+  element("likely").replaceChildren(...likely.map((person) => group(person, sightingsOf(person))));
+  element("weak").replaceChildren(...weak.map((person) => group(person, sightingsOf(person))));
+  element("timeline").replaceChildren(...(found.length > 1 ? [timeline(found)] : []));
+  element("likely-title").textContent = found.length ? `Likely: ${counted(found.length, "sighting")}` : "No likely match";
+  element("weak-title").textContent = `Weak, and probably other people: ${counted(matches.length - found.length, "sighting")}`;
+  element("weak-matches").hidden = !weak.length;
+  element("weak-matches").open ||= !found.length;
+  element("exports").hidden = !mayAct;
+  element("results").hidden = !matches.length;
+  element("more").hidden = matches.length < shown.search || shown.search >= MOST;
+  if (!matches.length) say("Nobody was seen there and then.");
+  else if (matches[0].false_match_rate === null) say("Too few people have been seen to tell a likely match from a weak one.");
+  else say(found.length ? "" : "Nobody like this was seen.");
+}
+
+function group(person, sightings) {
+  const title = make("h3");
+  const cards = make("ol", { className: "cards" });
+  const bar = make("div", { className: "bar" }, title);
+  const fill = (seen) => {
+    const cameras = new Set(seen.map((each) => each.camera)).size;
+    title.textContent = `${counted(seen.length, "sighting")} on ${counted(cameras, "camera")}`;
+    cards.replaceChildren(...seen.map((each) => matchCard(each, person.likely)));
+  };
+  const widen = async ({ target }) => {
+    const path = `identities/${encodeURIComponent(person.identity)}?${new URLSearchParams({ reason: reason() })}`;
+    const { clusters } = await read(path);
+    fill(clusters.map((each) => sightings.find((match) => match.cluster === each.cluster) ?? each));
+    bar.after(timeline(clusters));
+    target.remove();
+    cards.firstChild.focus();
+  };
+  fill(sightings);
+  if (person.identity) bar.append(button("Whole timeline", widen));
+  return make("section", { className: "person" }, bar, cards);
+}
+
+function matchCard(sighting, ticked) {
+  const tick = make("input", { type: "checkbox", className: "export", value: sighting.cluster, checked: ticked });
+  return card(sighting, ...answerButtons(sighting), findButton(sighting), mayAct && make("label", {}, tick, "Export"));
+}
+
+// An answer is about two sightings. After a search by picture, the operator first says which one is the person.
+function answerButtons(sighting) {
+  if (!mayAct || sighting.cluster === query.cluster) return [];
+  const send = (same) => async () => {
+    const first = query.cluster ?? query.confirmed;
+    if (!first || first === sighting.cluster) {
+      if (!same && !first) return say("First press Same on a sighting that is this person, to compare the others with.");
+      query.confirmed = same ? sighting.cluster : null;
+      say(same ? `Others will be compared with the sighting on ${sighting.camera} at ${when(sighting.start)}.` : "");
+    } else {
+      await ask("answers", { json: { first, second: sighting.cluster, same, reason: reason() } });
+      say("Noted. People are regrouped with it at the next refinement.");
+    }
+    answers.set(`${first ?? sighting.cluster} ${sighting.cluster}`, same);
+    press(same);
+  };
+  const buttons = [button("Same", send(true)), button("Different", send(false))];
+  const press = (same) => buttons.forEach((each, place) => (each.ariaPressed = String(same === !place)));
+  press(answers.get(`${query.cluster ?? query.confirmed} ${sighting.cluster}`));
+  return buttons;
+}
+
+async function exportTicked(format) {
+  const clusters = [...document.querySelectorAll(".export:checked")].map((box) => box.value);
+  if (!clusters.length) return say("Tick Export on the sightings that you want.");
+  const blob = await (await ask("exports", { json: { clusters, format, reason: reason() } })).blob();
+  const link = make("a", { href: URL.createObjectURL(blob), download: `sightings.${format === "csv" ? "csv" : "html"}` });
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+}
+
+const signIn = attempt(async (token) => {
+  if (token) sessionStorage.setItem("token", token.trim());
+  if (sessionStorage.getItem("token")) await show("search");
+  else switchTo(null);
+});
+
+function signInFromAddress() {
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  history.replaceState(null, "", location.pathname);
+  signIn(token);
+}
+
+function handle(target, type, work) {
+  target.addEventListener(type, (event) => {
+    if (!["change", "paste", "reset"].includes(type)) event.preventDefault();
+    attempt(work)(event);
+  });
+}
+
+handle(element("sign-in"), "submit", () => signIn(element("token").value));
+handle(element("sign-out"), "click", () => {
+  sessionStorage.clear();
+  location.reload();
+});
+handle(element("picture"), "change", ({ target }) => startWith(target.files));
+handle(element("filters"), "submit", () => show());
+handle(element("filters"), "reset", () => new Promise(requestAnimationFrame).then(() => show()));
+handle(element("more"), "click", () => {
+  shown[view] = Math.min(MOST, 2 * shown[view]);
+  return show(view, true);
+});
+handle(document, "paste", (event) => startWith(event.clipboardData.files));
+handle(document, "dragover", () => {});
+handle(document, "drop", (event) => startWith(event.dataTransfer.files));
+for (const each of document.querySelectorAll("[data-view]")) handle(each, "click", () => show(each.dataset.view));
+for (const each of document.querySelectorAll("[data-format]")) handle(each, "click", () => exportTicked(each.dataset.format));
+window.onhashchange = signInFromAddress;
+signInFromAddress();

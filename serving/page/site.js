@@ -1,0 +1,50 @@
+// Camera health and the learning curve.
+
+import { counted, element, make, when } from "./parts.js";
+
+const [WIDTH, HEIGHT, MARGIN] = [480, 160, 34];
+
+function shape(tag, attributes, ...children) {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  made.append(...children);
+  return made;
+}
+
+function curve(verdicts) {
+  const points = verdicts.map((each) => ({ ...each, score: Object.values(each.scores)[0] })).filter((each) => each.score >= 0);
+  if (!points.length) return [make("p", {}, "Nothing has been learnt yet.")];
+  const low = Math.floor(10 * Math.min(0.9, ...points.map((each) => each.score))) / 10;
+  const x = (place) => MARGIN + ((WIDTH - MARGIN - 8) * (place + 0.5)) / points.length;
+  const y = (score) => 10 + ((HEIGHT - 20) * (1 - score)) / (1 - low);
+  const served = points.flatMap((each, place) => (each.passed ? [`${x(place)},${y(each.score)}`] : []));
+  const chart = shape(
+    "svg",
+    { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": `The last candidate scored ${points.at(-1).score}` },
+    ...[low, (low + 1) / 2, 1].flatMap((level) => [
+      shape("line", { x1: MARGIN, x2: WIDTH, y1: y(level), y2: y(level) }),
+      shape("text", { x: 0, y: y(level) + 4 }, level.toFixed(2)),
+    ]),
+    shape("polyline", { points: served.join(" ") }),
+    ...points.map((each, place) =>
+      shape("circle", { cx: x(place), cy: y(each.score), r: 3, class: each.passed ? "passed" : "refused" },
+        shape("title", {}, `${when(1000 * each.time)}: ${each.reason}`))),
+  );
+  const span = `from ${when(1000 * points[0].time)} to ${when(1000 * points.at(-1).time)}`;
+  return [chart, make("p", { className: "quiet" }, `Each candidate model's score, ${span}. Hollow ones were refused.`)];
+}
+
+export function showSite({ cameras, learning, refinement }) {
+  element("health").replaceChildren(
+    ...cameras.map((each) =>
+      make("tr", {},
+        make("th", { scope: "row" }, each.camera),
+        make("td", {}, make("span", { className: `state ${each.state}` }, each.state), " ", each.problem),
+        make("td", {}, when(each.last_frame)),
+        make("td", {}, when(each.last_sighting)))),
+  );
+  element("curve").replaceChildren(...curve(learning));
+  element("refined").textContent = refinement
+    ? [`${counted(refinement.clusters, "sighting")} were grouped into people at ${when(1000 * refinement.time)}.`, ...refinement.contradictions].join(" ")
+    : "Sightings have not been grouped into people yet.";
+}

@@ -1,0 +1,101 @@
+"""Every stage and the broker, killed at random. TEST_KILLS=30 is the long version."""
+
+import os
+import random
+import subprocess
+import time
+from contextlib import ExitStack, closing
+
+import httpx
+import pytest
+import scenes
+from passerby.core.gallery import Gallery
+from passerby.core.log import Topic, open_log
+from passerby.core.records import Cluster
+from passerby.core.spool import Spool
+from passerby.ingest.pipeline import ingest
+from passerby.ingest.sources import parse_sources
+from running import background, command, eventually, free_port
+from servers import Broker
+
+KILLS = int(os.environ.get("TEST_KILLS", 4))
+SLOW = "scenes:slow_detector"
+
+
+@pytest.fixture(scope="module")
+def broker(tmp_path_factory):
+    with closing(Broker(tmp_path_factory.mktemp("broker"))) as broker:
+        yield broker
+
+
+def clean_run(log, settings, *videos):
+    ingest(parse_sources([str(video) for video in videos]), log, settings)
+    return log.table(Topic.CLUSTERS, Cluster)
+
+
+@pytest.mark.timeout(1800)
+def test_the_gallery_ends_with_exactly_the_clusters_of_a_clean_run(broker, log, settings, tmp_path):
+    walks = [[(person + 100 * part, *rest) for person, *rest in scenes.crowd(12)] for part in range(2 + KILLS // 2)]
+    videos = [scenes.write_video(tmp_path / f"{part}.avi", each) for part, each in enumerate(walks)]
+    expected, rng = clean_run(log, settings, *videos), random.Random(7)
+    shared = ("--kafka", broker.address, "--set", f"model_store={tmp_path}/models")
+    stages = {"ingest": ("--detector", SLOW, *videos), "train": (), "serve": ("--port", free_port())}
+    with ExitStack() as stack, closing(Gallery(tmp_path / "serve")) as gallery:
+
+        def start(name):
+            return stack.enter_context(background(command(name, *stages[name], "--data", tmp_path / name, *shared)))
+
+        def all_arrived():
+            for name, process in running.items():
+                if process.poll():  # it started while the broker was away, and a supervisor would try again
+                    running[name] = start(name)
+            return (
+                running["ingest"].poll() == 0
+                and (done := gallery.indexed())
+                and done.up_to == gallery.last_number()
+                and gallery.count() >= len(expected)
+            )
+
+        running = {name: start(name) for name in stages}
+        eventually(gallery.count)
+        for victim in rng.sample([*stages, "broker"] * KILLS, 4 * KILLS)[:KILLS] if KILLS > 4 else [*stages, "broker"]:
+            time.sleep(rng.uniform(0.2, 5))
+            if victim == "broker":
+                broker("kill9")
+                broker("start")
+            else:
+                running[victim].kill()
+                running[victim].wait()
+                running[victim] = start(victim)
+            all_arrived()
+        eventually(all_arrived, 600)
+        assert {each.id: gallery.by_id(each.id) for each in gallery.newest()} == expected
+        assert running["train"].poll() is None
+
+
+def test_a_file_is_ingested_whole_through_an_outage(broker, log, settings, clip, tmp_path):
+    """TEST_OUTAGE_SECONDS=300 is the long version."""
+    remote = settings.model_copy(update={"kafka": broker.address, "topic_prefix": "outage"})
+    site, port = ("--data", tmp_path / "ingest", "--kafka", broker.address, "--set", "topic_prefix=outage"), free_port()
+
+    def metric(name):
+        lines = httpx.get(f"http://127.0.0.1:{port}/metrics").text.splitlines()
+        return next(float(line.split()[1]) for line in lines if line.startswith(name))
+
+    with background(
+        command("ingest", clip, "--detector", SLOW, "--metrics-port", port, *site), stderr=subprocess.PIPE
+    ) as process:
+        process.stderr.readline()
+        broker("kill9")
+        with closing(Spool(tmp_path / "ingest", "outage")) as spool:
+            eventually(lambda: Topic.SOURCES in [topic for _, topic, _ in spool.oldest(99)])
+        memory = metric("process_resident_memory_bytes")
+        time.sleep(float(os.environ.get("TEST_OUTAGE_SECONDS", 0)))
+        assert (metric("process_resident_memory_bytes") < 1.05 * memory, metric("passerby_spool_bytes") > 0) == (
+            True,
+            True,
+        )
+        broker("start")
+        assert process.wait(120) == 0
+    with open_log(remote) as kafka:
+        assert kafka.table(Topic.CLUSTERS, Cluster) == clean_run(log, settings, clip)

@@ -1,0 +1,72 @@
+import json
+import threading
+from dataclasses import replace
+
+import pytest
+import scenes
+from passerby.core.audit import Asker
+from passerby.core.clusters import publish_clusters
+from passerby.core.log import Topic, open_log
+from passerby.core.models import Models
+from passerby.serving.access import Tokens
+from passerby.serving.node import Node
+from passerby.trainer.refining import refine
+from running import answer, free_port, passerby
+
+
+def results(log, settings):
+    with Node(log, settings) as node:
+        node.catch_up()
+        matches = node.search([scenes.photo(2, 7)], Asker("test"), limit=1000)[1]
+    return [(each.cluster, each.score, each.identity, each.model) for each in matches if each.camera != "cam5"]
+
+
+@pytest.mark.parametrize("on_kafka", [False, True])
+def test_a_backup_taken_under_load_restores_to_the_same_results(settings, base, tmp_path, request, on_kafka):
+    place = request.getfixturevalue("kafka") if on_kafka else {}
+    old = settings.model_copy(update=place)
+    new = old.model_copy(update={"data": tmp_path / "new", "topic_prefix": old.topic_prefix + "-new"})
+    flags = [
+        ["--data", each.data, "--set", f"topic_prefix={each.topic_prefix}", *["--kafka", each.kafka] * on_kafka]
+        for each in (old, new)
+    ]
+    with open_log(old.model_copy(update={"retention_days": 90})) as log, Node(log, old, lasting=True) as node:
+        publish_clusters(log, scenes.site(6))
+        Models(log, old).publish(
+            replace(base, head=replace(base.head, projection=base.head.projection[:, :64])), 0, 0, {}
+        )
+        Tokens(log).create("alice")
+        refine(log, old)
+        node.catch_up()
+        before, stop = results(log, old), threading.Event()
+
+        def load():
+            for number in range(10**6):
+                if stop.wait(0.02):
+                    return
+                publish_clusters(log, [scenes.cluster(100 + number, 9000 + number, camera=5, crops=1)])
+                node.catch_up()
+
+        (writer := threading.Thread(target=load)).start()
+        try:
+            count = answer("backup", tmp_path / "backup", *flags[0])["clusters"]
+        finally:
+            stop.set()
+            writer.join()
+        age, kept = min(entry.published for entry in log.scan(Topic.CLUSTERS)), log.expire()
+    assert "not empty" in passerby("restore", tmp_path / "backup", *flags[0], code=1).stderr
+    assert answer("restore", tmp_path / "backup", *flags[1])["clusters"] == count > 12
+    with open_log(new) as log:
+        assert results(log, new) == before
+        assert list(Tokens(log).all()) == ["alice"]
+        assert min(entry.published for entry in log.scan(Topic.CLUSTERS)) == pytest.approx(age, abs=0.002)
+        assert log.expire() == pytest.approx(kept, abs=600)
+
+
+def test_doctor_names_each_fault(tmp_path):
+    faults = ["--kafka", f"127.0.0.1:{free_port()}", "--detector", "gone.onnx", "--set", "device=cuda:99"]
+    findings = json.loads(
+        passerby("doctor", tmp_path / "gone.mp4", "--data", tmp_path, *faults, "--json", code=1).stdout
+    )
+    assert [each["part"] for each in findings if not each["ok"]] == ["log", "detector", "device", "camera gone"]
+    assert "device=cpu" in findings[4]["found"]

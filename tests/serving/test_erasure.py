@@ -1,0 +1,103 @@
+import shutil
+import time
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+import scenes
+from passerby.core.audit import Asker
+from passerby.core.clusters import publish_clusters
+from passerby.core.erasing import Target, erase
+from passerby.core.gallery import Gallery
+from passerby.core.identities import Identities
+from passerby.core.log import Message, Topic, open_log
+from passerby.core.records import Cluster, encode
+from passerby.core.spool import Spool
+from passerby.serving.node import Node
+from passerby.trainer.loop import train
+from passerby.trainer.refining import refine
+from running import answer, eventually, passerby
+
+
+def holders(folder, *secrets):
+    """The files that hold any 24 bytes from the body of one of these."""
+    fragments = [secret[start : start + 24] for secret in secrets for start in range(700, len(secret) - 24, 100)]
+    contents = {path.name: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {name.split(".")[0] for name, data in contents.items() if any(each in data for each in fragments)}
+
+
+def found(log, settings):
+    with Node(log, settings) as node:
+        node.catch_up()
+        return {match.cluster for match in node.search([scenes.photo(2, 1)], Asker("test"), limit=100)[1]}
+
+
+def test_nothing_of_an_erased_cluster_is_left_or_comes_back(log, settings):
+    publish_clusters(log, clusters := scenes.site(8))
+    gone, others = clusters[4], {each.id for each in clusters} - {clusters[4].id}
+    train(log, settings, once=True)
+    refine(log, settings)
+    with Node(log, settings) as node, closing(Spool(settings.data)) as spool:
+        node.catch_up()
+        spool.add(Topic.CLUSTERS, [Message(gone.id, encode(gone))])
+        vector = node._space.index.arrays()["vectors"][4].tobytes()
+    crops = [crop.jpeg for crop in gone.crops]
+    assert holders(settings.data, *crops) == {"log", "gallery", "trainer", "spool"}
+    assert found(log, settings) == others | {gone.id}
+    assert holders(settings.data, vector) == {"index"}
+
+    assert answer("erase", "--cluster", gone.id, "--reason", "asked to", "--data", settings.data) == {"erased": 1}
+    assert holders(settings.data, *crops, vector) == set()
+    assert publish_clusters(log, clusters) == len(others)
+    log.put(Topic.CLUSTERS, gone.id, gone)
+    for path in settings.data.glob("gallery.sqlite*"):
+        path.unlink()
+    assert found(log, settings) == others
+    assert holders(settings.data, *crops) == set()
+    erasure = next(each for each in answer("audit", "--data", settings.data) if each["action"] == "erase")
+    assert (erasure["reason"], erasure["clusters"]) == ("asked to", [gone.id])
+
+
+def test_a_running_server_erases_an_identity_from_its_files(server, log, settings):
+    identity = refine(log, settings).identities[server.clusters[3].id]
+    eventually(lambda: server.client.get(f"/v1/identities/{identity}").is_success)
+    crop = server.clusters[3].crops[0].jpeg
+    assert holders(settings.data, crop) == {"log", "gallery"}
+    assert server.client.post("/v1/erasures", json={"identity": identity}).json()["erased"] == 1
+    assert holders(settings.data, crop) == set()
+    assert len(server.client.post("/v1/search", files={"image": crop}).json()["matches"]) == 5
+    for body in ({}, {"camera": "cam0", "snice": "2026-01-01T00:00:00Z"}, {"camera": "cam0", "identity": identity}):
+        assert server.client.post("/v1/erasures", json=body).status_code == 422
+
+
+def test_a_camera_or_a_time_range_is_erased_only_when_confirmed_and_only_so_far(log, settings):
+    publish_clusters(log, clusters := scenes.site(3))
+    site = ("--data", settings.data)
+    assert "erases 3 clusters" in passerby("erase", "--camera", "cam1", *site, code=1, input="").stderr
+    assert "No cluster" in passerby("erase", "--camera", "Cam1", "--yes", *site, code=1).stderr
+    assert answer("erase", "--camera", "cam1", "--yes", *site) == {"erased": 3}
+    assert answer("erase", "--until", int(scenes.START + 10), "--yes", *site) == {"erased": 1}
+    later = replace(clusters[1], id="later", start=time.time(), end=time.time())
+    publish_clusters(log, [*clusters, replace(clusters[1], id="renamed"), later])
+    assert set(log.table(Topic.CLUSTERS, Cluster)) == {clusters[2].id, clusters[4].id, "later"}
+
+
+@pytest.mark.parametrize("tombstones", [True, False])
+def test_two_nodes_on_kafka_agree_and_one_that_was_away_catches_up(settings, kafka, tmp_path, monkeypatch, tombstones):
+    one, other = (settings.model_copy(update=kafka | {"data": tmp_path / name}) for name in "ab")
+    with open_log(one) as log:
+        publish_clusters(log, clusters := scenes.site(4))
+        assert found(log, one) == found(log, other) == {each.id for each in clusters}
+        with (
+            closing(Gallery(one.data)) as gallery,
+            closing(Identities(one.data)) as identities,
+            monkeypatch.context() as patch,
+        ):
+            if not tombstones:  # as when the broker has since dropped them
+                publish = log.publish
+                patch.setattr(
+                    log, "publish", lambda topic, messages: topic is Topic.CLUSTERS or publish(topic, messages)
+                )
+            erase(Target(camera="cam0"), Asker("test"), log, gallery, identities)
+        shutil.rmtree(one.data)
+        assert found(log, other) == found(log, one) == {each.id for each in clusters[1::2]}
