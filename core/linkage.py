@@ -51,13 +51,15 @@ def link_people(
     # Neighbours are only relatively close: among a few strangers, some are still each other's nearest.
     one, other = np.random.default_rng(0).integers(len(nodes), size=(2, 10_000))
     strangers = np.quantile(_cosines(centres, one, other), 0.4)
-    usual = float(np.median(own_likeness)) if len(own_likeness) else strangers + ONE_CROP_LIKENESS * (1 - strangers)
+    # Two whole tracks agree better than two halves, by the Spearman-Brown formula.
+    halves = max(float(np.median(own_likeness)), 0) if len(own_likeness) else ONE_CROP_LIKENESS
+    usual = max(2 * halves / (1 + halves), (1 + strangers) / 2)
     least = strangers + min_likeness * (usual - strangers)
     overlaps.data *= _cosines(centres, overlaps.row, overlaps.col) >= least
     people = agglomerate(overlaps, nodes, apart, min_overlap)[known]
 
     # Someone who passes all day has more tracks than a neighbourhood holds, so their groups are joined by likeness.
-    sure = (1 + usual) / 2 - 1e-4
+    sure = usual + (1 - usual) / 4 - 1e-4
     while (count := int(people.max()) + 1) > 1:
         scores, nearest = neighbours(unit(sum_by(people, vectors)), min(4, count - 1), threads)
         rows, places = np.nonzero(scores >= sure)

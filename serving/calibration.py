@@ -12,8 +12,9 @@ from ..core.separation import Separation
 SAMPLE = 5000  # of the newest clusters
 TRIALS = 2000
 MIN_TRIALS = 5
+DOUBT = 20  # clusters
 # Looser than for identities: a person's own track left in would pass for a stranger.
-MIN_OVERLAP, MIN_LIKENESS = 0.15, 0.5
+MIN_OVERLAP, MIN_LIKENESS = 0.15, 0.4
 TAIL = 0.1  # rates below this are extrapolated
 SHARES = np.linspace(0, 1, 101)
 
@@ -32,7 +33,9 @@ class Calibration:
         decay = max(high - middle, 0.02) / np.log(0.5 / TAIL)
         beyond = TAIL * np.exp(-(scores - high).clip(0) / decay)
         in_sample = np.where(scores > high, beyond, 1 - np.interp(scores, levels, SHARES))
-        rates = -np.expm1(np.log1p(-in_sample.clip(max=1 - 1e-12)) * clusters / self.clusters)
+        # A small sample misses its rare look-alikes, so it is credited with fewer clusters than it has.
+        searches = clusters * (self.clusters + DOUBT) / self.clusters**2
+        rates = -np.expm1(np.log1p(-in_sample.clip(max=1 - 1e-12)) * searches)
         return [float(f"{rate:.2g}") for rate in rates]
 
 
@@ -64,7 +67,9 @@ def calibrate(gallery: Gallery, features: Features, up_to: int, timed: bool) -> 
     scores[people[asked, None] == people] = -2
     best = scores.max(1)
     best = best[best > -2]
-    return Calibration(len(sample), tuple(np.quantile(best, SHARES).tolist()) if len(best) >= MIN_TRIALS else ())
+    return Calibration(
+        len(sample), tuple(np.quantile(best, SHARES, method="weibull").tolist()) if len(best) >= MIN_TRIALS else ()
+    )
 
 
 def _stretched(cosines: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from .constraints import Constraints
 from .pool import lottery
 
 MIN_OVERLAP = 0.4
-MIN_LIKENESS = 0.8
+MIN_LIKENESS = 0.7
 HELD_BACK_SHARE = 0.25
 MIN_HELD_BACK = 20  # pairs of each kind
 MOST_HELD_BACK = 5000

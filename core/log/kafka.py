@@ -66,15 +66,7 @@ class KafkaLog(Log):
         return f"{cluster['cluster_id']}/{self._prefix}"
 
     def _publish(self, topic: Topic, messages: Sequence[Message]) -> None:
-        with self._explained():
-            with self._producing:
-                producer = self._producer = self._producer or KafkaProducer(
-                    **self._client,
-                    max_block_ms=ANSWER_SECONDS * 1000,
-                    request_timeout_ms=ANSWER_SECONDS * 500,
-                    delivery_timeout_ms=ANSWER_SECONDS * 1000,
-                    batch_size=256_000,
-                )
+        with self._explained(), self._sending() as producer:
             deliveries = [
                 producer.send(
                     self._name(topic),
@@ -88,6 +80,25 @@ class KafkaLog(Log):
             # The producer has no back-pressure and reports a failure nowhere else.
             for delivery in deliveries:
                 delivery.get(timeout=ANSWER_SECONDS + 5)
+
+    @contextmanager
+    def _sending(self) -> Iterator[KafkaProducer]:
+        with self._producing:
+            producer = self._producer = self._producer or KafkaProducer(
+                **self._client,
+                max_block_ms=ANSWER_SECONDS * 1000,
+                request_timeout_ms=ANSWER_SECONDS * 500,
+                delivery_timeout_ms=ANSWER_SECONDS * 1000,
+                batch_size=256_000,
+            )
+        try:
+            yield producer
+        except KafkaError:
+            # What it still holds would be batched with the next messages, and fail them too.
+            with self._producing:
+                self._producer = None if self._producer is producer else self._producer
+            producer.close(timeout=0)
+            raise
 
     def read(self, topic: Topic, position: Position, limit: int = 256) -> tuple[list[Entry], Position]:
         with self._consumer(topic) as consumer:

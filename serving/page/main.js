@@ -131,7 +131,8 @@ function showMatches(answer) {
   const found = likely.flatMap(sightingsOf);
   element("likely").replaceChildren(...likely.map((person) => group(person, sightingsOf(person))));
   element("weak").replaceChildren(...weak.map((person) => group(person, sightingsOf(person))));
-  element("timeline").replaceChildren(...(found.length > 1 ? [timeline(found)] : []));
+  const ungrouped = found.filter((each) => !each.identity);
+  element("timeline").replaceChildren(...(ungrouped.length > 1 ? [timeline(ungrouped)] : []));
   element("likely-title").textContent = found.length ? `Likely: ${counted(found.length, "sighting")}` : "No likely match";
   element("weak-title").textContent = `Weak, and probably other people: ${counted(matches.length - found.length, "sighting")}`;
   element("weak-matches").hidden = !weak.length;
@@ -148,7 +149,9 @@ function group(person, sightings) {
   const title = make("h3");
   const cards = make("ol", { className: "cards" });
   const bar = make("div", { className: "bar" }, title);
-  const fill = (seen) => {
+  const lanes = make("div");
+  const fill = (seen, timed) => {
+    lanes.replaceChildren(...(timed ? [timeline(seen)] : []));
     const cameras = new Set(seen.map((each) => each.camera)).size;
     title.textContent = `${counted(seen.length, "sighting")} on ${counted(cameras, "camera")}`;
     cards.replaceChildren(...seen.map((each) => matchCard(each, person.likely)));
@@ -156,14 +159,13 @@ function group(person, sightings) {
   const widen = async ({ target }) => {
     const path = `identities/${encodeURIComponent(person.identity)}?${new URLSearchParams({ reason: reason() })}`;
     const { clusters } = await read(path);
-    fill(clusters.map((each) => sightings.find((match) => match.cluster === each.cluster) ?? each));
-    bar.after(timeline(clusters));
+    fill(clusters.map((each) => sightings.find((match) => match.cluster === each.cluster) ?? each), true);
     target.remove();
     cards.firstChild.focus();
   };
-  fill(sightings);
+  fill(sightings, person.likely && sightings.length > 1);
   if (person.identity) bar.append(button("Whole timeline", widen));
-  return make("section", { className: "person" }, bar, cards);
+  return make("section", { className: "person" }, bar, lanes, cards);
 }
 
 function matchCard(sighting, ticked) {

@@ -44,7 +44,7 @@ export function crops(sighting, most = CROPS_SHOWN) {
 
 function chance({ score, false_match_rate: rate }) {
   const share = rate < 0.01 ? "under 1%" : rate > 0.99 ? "over 99%" : `${Math.round(100 * rate)}%`;
-  return `Similarity ${score.toFixed(2)}` + (rate === null ? "" : `. A stranger scores this in ${share} of searches.`);
+  return `Similarity ${score.toFixed(2)}` + (rate === null ? "" : ` · by chance in ${share} of searches`);
 }
 
 export function card(sighting, ...actions) {

@@ -2,7 +2,7 @@
 
 import { counted, element, make, when } from "./parts.js";
 
-const [WIDTH, HEIGHT, MARGIN] = [480, 160, 34];
+const [WIDTH, HEIGHT, MARGIN] = [480, 160, 40];
 
 function shape(tag, attributes, ...children) {
   const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -40,8 +40,8 @@ export function showSite({ cameras, learning, refinement }) {
       make("tr", {},
         make("th", { scope: "row" }, each.camera),
         make("td", {}, make("span", { className: `state ${each.state}` }, each.state), " ", each.problem),
-        make("td", {}, when(each.last_frame)),
-        make("td", {}, when(each.last_sighting)))),
+        make("td", { title: "Last frame" }, when(each.last_frame)),
+        make("td", { title: "Last person" }, when(each.last_sighting)))),
   );
   element("curve").replaceChildren(...curve(learning));
   element("refined").textContent = refinement

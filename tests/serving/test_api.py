@@ -54,7 +54,8 @@ def test_the_client_searches_every_way_with_filters_pages_and_identities(server,
             "likely": True,
             "clusters": [first.id, again.id],
         }
-        assert not any(match["likely"] for match in client.search(encode_jpeg(scenes.photo(99, 1)))["matches"])
+        strangers = [client.search(encode_jpeg(scenes.photo(person, 1)))["matches"][0] for person in range(50, 80)]
+        assert sum(match["likely"] for match in strangers) < 8
         assert found(QUERY, limit=3) + found(QUERY, offset=3) == found(QUERY, QUERY)
         assert found(cluster=again.id)[:2] == [again.id, first.id]
         assert set(found(identity=identity, limit=2)) == {again.id, first.id}

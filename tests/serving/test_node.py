@@ -124,8 +124,8 @@ def test_a_format_1_gallery_opens_whole(log, settings, base):
 
 
 def test_a_false_match_rate_falls_with_the_score_and_rises_with_the_gallery():
-    calibration, scores = Calibration(1000, tuple(np.linspace(0.3, 0.8, 101))), np.linspace(0.2, 0.99, 30)
-    rates = calibration.rates(scores, 1000)
+    calibration, scores = Calibration(10**6, tuple(np.linspace(0.3, 0.8, 101))), np.linspace(0.2, 0.99, 30)
+    rates = calibration.rates(scores, 10**6)
     assert rates == sorted(rates, reverse=True)
-    assert calibration.rates(np.array([0.55, 0.75]), 1000) == [0.5, 0.1]
-    assert calibration.rates(np.array([0.55, 0.75]), 2000) == [0.75, 0.19]
+    assert calibration.rates(np.array([0.55, 0.75]), 10**6) == [0.5, 0.1]
+    assert calibration.rates(np.array([0.55, 0.75]), 2 * 10**6) == [0.75, 0.19]
