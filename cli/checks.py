@@ -1,7 +1,6 @@
 """What `doctor` looks at. Each check uses the part as its stage would, so its error is the stage's own."""
 
 import tempfile
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,10 +8,10 @@ from functools import partial
 
 import numpy as np
 
+from ..core.builds import faiss_build
 from ..core.database import private_folder
 from ..core.detectors import detect, load_detector
 from ..core.errors import PasserbyError, first_line
-from ..core.index import build_name
 from ..core.log import open_log
 from ..core.metrics import free_bytes
 from ..core.models import Models, base_model
@@ -32,14 +31,12 @@ class Finding:
 
 
 def run_checks(arguments: list[str] | None, settings: Settings) -> list[Finding]:
-    cameras = {
-        f"camera {each.camera}": partial(_camera, lambda each=each: each, settings)
-        for each in parse_sources(arguments or [])
-    }
-    for each in [] if arguments else [camera for camera in settings.cameras if camera.url]:
-        cameras[f"camera {each.name}"] = partial(_camera, partial(configured_source, each), settings)
+    given = [(each.camera, lambda each=each: each) for each in parse_sources(arguments or [])]
+    sources = given or [(each.name, partial(configured_source, each)) for each in settings.cameras if each.url]
     with ThreadPoolExecutor(CAMERAS_AT_ONCE) as threads:
-        seen = list(threads.map(_finding, cameras, cameras.values()))
+        seen = list(
+            threads.map(lambda each: _finding(f"camera {each[0]}", partial(_camera, each[1], settings)), sources)
+        )
     own = {"disk": _disk, "log": _log, "detector": _detector, "backbone": _backbone, "device": _device}
     return [*(_finding(part, partial(check, settings)) for part, check in own.items()), *seen]
 
@@ -63,7 +60,7 @@ def _disk(settings: Settings) -> str:
 
 def _log(settings: Settings) -> str:
     with open_log(settings) as log:
-        days, models = (time.time() - log.expire()) / 86400, Models(log, settings)
+        days, models = log.retention_seconds() / 86400, Models(log, settings)
         if (served := models.versions().served) != "base":
             models.load(served)
     return f"{f'Kafka at {settings.kafka}' if settings.kafka else 'Embedded'}, keeping {days:.3g} days, model {served}"
@@ -84,7 +81,7 @@ def _device(settings: Settings) -> str:
     from ..trainer.devices import Team
 
     runtime = "CUDA" if "CUDAExecutionProvider" in onnxruntime.get_available_providers() else "the CPU"
-    return f"Training on {Team(settings).device}, detection on {runtime}, {build_name()}, {settings.threads} threads"
+    return f"Training on {Team(settings).device}, detection on {runtime}, {faiss_build()}, {settings.threads} threads"
 
 
 def _camera(source: Callable[[], Source], settings: Settings) -> str:

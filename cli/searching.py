@@ -123,6 +123,7 @@ def refine(
     json: Json = False,
 ) -> None:
     """Group clusters into identities with pcGRBM, and publish them."""
+    from ..core.audit import note
     from ..core.log import open_log
     from ..core.manifest import as_text
     from ..trainer import refining
@@ -140,6 +141,8 @@ def refine(
         outcome = refining.refine(log, settings, window, answers, stop_on_signal(), progress)
         for line in (report := outcome.report).contradictions:
             progress.say(line)
+        if out:
+            note(log, asker(""), "export", (), report.model, f"the identities of {len(outcome.clusters)} clusters")
     if out:
         with out.open("w", newline="", encoding="utf-8") as file:
             writer = csv.writer(file)

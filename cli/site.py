@@ -121,9 +121,9 @@ def status(settings: "Settings", json: Json = False) -> None:
 
 
 def _status(log: "Log", settings: "Settings") -> dict[str, Any]:
+    from ..core.builds import faiss_build
     from ..core.gallery import FILE_NAME, Gallery
     from ..core.identities import last_refinement
-    from ..core.index import build_name
     from ..core.log import Topic
     from ..core.versions import read_versions
 
@@ -139,7 +139,7 @@ def _status(log: "Log", settings: "Settings") -> dict[str, Any]:
         "model": read_versions(log).served,
         "indexed_with": indexed and indexed.model,
         "identities": last.identities if (last := last_refinement(log)) else 0,
-        "faiss": build_name(),
+        "faiss": faiss_build(),
         "cameras": dict(sorted(cameras.items())),
     }
 
@@ -151,7 +151,6 @@ def _print_status(state: dict[str, Any], json: bool) -> None:
         f" (the gallery has {state['indexed_with']})" if state["indexed_with"] not in (None, state["model"]) else ""
     )
     print(f"Log       {state['log']}\nClusters  {state['clusters']:,}\nIndexed   {state['indexed']:,}")
-    print(
-        f"Model     {state['model']}{behind}\nPeople    {state['identities']:,}, at the last refinement\nFAISS     {state['faiss']}"
-    )
+    print(f"Model     {state['model']}{behind}")
+    print(f"People    {state['identities']:,}, at the last refinement\nFAISS     {state['faiss']}")
     print("Cameras  ", ", ".join(f"{name!r} ({count:,})" for name, count in state["cameras"].items()) or "none")

@@ -2,17 +2,16 @@
 
 import shutil
 import sqlite3
-import time
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 from .database import private_folder
-from .erasing import POOL_FILE
 from .errors import PasserbyError
 from .gallery import FILE_NAME as GALLERY_FILE
 from .log import Log, Message, Topic, open_log
 from .models import Models
+from .scrubbing import POOL_FILE
 from .settings import Settings
 
 FINISHED = "backup-is-whole"
@@ -49,7 +48,8 @@ def _copy_site(source: Settings, target: Settings) -> int:
         # These hold positions in the old log, so their stages read the new one from its start and miss nothing.
         for name in [name for name in (POOL_FILE, GALLERY_FILE) if (source.data / name).exists()]:
             _copy_database(source.data / name, private_folder(target.data) / name)
-        new.set_retention(min(round(time.time() - old.expire()), 36500 * 86400))
+        if not target.retention_days:
+            new.set_retention(min(old.retention_seconds(), 36500 * 86400))
         Models(old, source).copy_to(Models(new, target))
         for topic in ORDER:
             _copy_topic(topic, old, new)

@@ -2,24 +2,15 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
 
 from .audit import Asker, note
-from .database import Database, as_json
 from .errors import PasserbyError
 from .gallery import Filter, Gallery
 from .identities import Identities
 from .log import Log, Message, Topic
-from .records import Erasure, digest, encode
-from .spool import FILE_NAME as SPOOL_FILE
-from .spool import Spool
+from .records import LAST_SECOND, Erasure, digest, encode
 from .times import iso
-
-SNAPSHOT_FILES = "index.*"
-POOL_FILE = "trainer.sqlite"
-MESSAGES_AT_ONCE = 5000
 
 
 class NotFound(PasserbyError):
@@ -43,6 +34,8 @@ class Target:
     def __post_init__(self) -> None:
         if bool(self.clusters or self.identity) == self.is_span or "" in (self.camera, self.identity):
             raise BadRequest("Say what to erase: clusters or an identity; or else a camera, a time range or both.")
+        if not all(0 <= each < LAST_SECOND for each in (self.since, self.until) if each is not None):
+            raise BadRequest("A time is outside the years 1970 to 9999. Correct it, or leave it out.")
         if self.since is not None and self.until is not None and self.since > self.until:
             raise BadRequest("The time range ends before it begins. Swap its ends.")
 
@@ -53,14 +46,15 @@ class Target:
 
 def covered(target: Target, log: Log, gallery: Gallery, identities: Identities) -> list[str]:
     """The clusters that erasing `target` would take."""
-    while len(gallery.follow(log)) >= 32:  # a busy site's log never stands still
+    while gallery.follow(log):
         pass
     if target.is_span:
-        if target.camera and target.camera not in gallery.last_seen() and not _dead_letters(log, [], target.camera):
+        if target.camera and target.camera not in gallery.last_seen() and not _dead_letters(log, target):
             raise NotFound(f"No cluster is from a camera called {target.camera!r}. See `passerby status`.")
         cameras, until = (target.camera,) if target.camera else (), target.until
         return [
-            each.id for each in gallery.newest(Filter(cameras, target.since or 0, 2**62 if until is None else until))
+            each.id
+            for each in gallery.newest(Filter(cameras, target.since or 0, LAST_SECOND if until is None else until))
         ]
     identities.follow(log)
     members = list(identities.members([target.identity])) if target.identity else []
@@ -78,7 +72,10 @@ def erase(target: Target, asker: Asker, log: Log, gallery: Gallery, identities: 
     if target.is_span:
         # A span ends now at the latest, or it would silently drop what the camera sees from now on.
         span = Erasure(
-            None, target.camera, target.since or 0, min(time.time(), 2**62 if target.until is None else target.until)
+            None,
+            target.camera,
+            target.since or 0,
+            min(time.time(), LAST_SECOND if target.until is None else target.until),
         )
         late = gallery.newest(Filter(since=span.end))  # from a camera whose clock runs ahead
         erasures = [span, *(Erasure(name) for name in {each.id for each in late} & set(names))]
@@ -86,41 +83,25 @@ def erase(target: Target, asker: Asker, log: Log, gallery: Gallery, identities: 
             f"{f'camera {span.camera}' if span.camera else 'all cameras'} from {iso(span.start)} to {iso(span.end)}"
         )
     note(log, asker, "erase", names, detail=f"{len(names)} clusters, {detail}")
-    # The record goes first, so that writers stop. The gallery goes last, so that a failed erasure can be asked again.
-    _publish(log, Topic.ERASURES, [Message(digest(each), encode(each)) for each in erasures])
-    for topic, keys in (
-        (Topic.CLUSTERS, names),
-        (Topic.IDENTITIES, names),
-        (Topic.DEAD_LETTERS, _dead_letters(log, names, target.camera)),
-    ):
-        _publish(log, topic, [Message(key, None) for key in keys])
-    log.scrub()
-    _scrub_folder(gallery.folder, names, log)
+    log.publish(Topic.ERASURES, [Message(digest(each), encode(each)) for each in erasures])
+    letters = _dead_letters(log, target)
+    log.publish(Topic.DEAD_LETTERS, [Message(key, None) for key in letters])
+    log.publish(Topic.CLUSTERS, [Message(key, None) for key in letters - {each.id for each in gallery.named(letters)}])
     gallery.follow(log)
-    gallery.database.scrub()
+    log.scrub()
     identities.follow(log)
     return names
 
 
-def _dead_letters(log: Log, names: Sequence[str], camera: str | None) -> list[str]:
-    """An unreadable message has no time to go by, so erasing any of a camera's time takes all of its own."""
-    letters, named = (entry.message for entry in log.scan(Topic.DEAD_LETTERS)), set(names)
-    return [each.key for each in letters if each.value and (each.key in named or each.camera == camera)]
-
-
-def _publish(log: Log, topic: Topic, messages: list[Message]) -> None:
-    for start in range(0, len(messages), MESSAGES_AT_ONCE):
-        log.publish(topic, messages[start : start + MESSAGES_AT_ONCE])
-
-
-def _scrub_folder(folder: Path, names: Sequence[str], log: Log) -> None:
-    """The stages that own these files would do the same, but may not be running."""
-    for snapshot in folder.glob(SNAPSHOT_FILES):
-        snapshot.unlink(missing_ok=True)
-    if (folder / POOL_FILE).exists():
-        with closing(Database(folder / POOL_FILE, None)) as pool:
-            pool.rows("DELETE FROM pool WHERE id IN (SELECT value FROM json_each(?))", [as_json(names)])
-            pool.scrub()
-    if (folder / SPOOL_FILE).exists():
-        with closing(Spool(folder)) as spool:
-            spool.drop_erased(log)
+def _dead_letters(log: Log, target: Target) -> set[str]:
+    """An unreadable message has no time but that of its arrival, so a span takes all that came after it began."""
+    return {
+        entry.message.key
+        for entry in log.scan(Topic.DEAD_LETTERS)
+        if entry.message.value
+        and (
+            target.camera in (None, entry.message.camera) and entry.published >= (target.since or 0)
+            if target.is_span
+            else entry.message.key in target.clusters
+        )
+    }

@@ -7,10 +7,10 @@ from weakref import WeakKeyDictionary
 from .log import Log, Position, Topic
 from .records import Cluster, Erasure, decode
 
+_of_log: "WeakKeyDictionary[Log, Erasures]" = WeakKeyDictionary()
+
 
 class Erasures:
-    _of_log: "WeakKeyDictionary[Log, Erasures]" = WeakKeyDictionary()
-
     def __init__(self) -> None:
         self._clusters: set[str] = set()
         self._spans: list[Erasure] = []
@@ -20,7 +20,7 @@ class Erasures:
     @classmethod
     def of(cls, log: Log) -> "Erasures":
         """Up to date. Only what is new since the last call is read."""
-        known = cls._of_log.setdefault(log, cls())
+        known = _of_log.setdefault(log, cls())
         with known._lock:
             while (news := read_erasures(log, known._position))[1] != known._position:
                 known._add(news[0])

@@ -11,8 +11,9 @@ import msgspec
 
 from .database import Database, as_json
 from .erasures import read_erasures
-from .log import Log, Position
+from .log import Log, Message, Position, Topic
 from .records import Cluster, decode, encode
+from .scrubbing import scrub_folder
 
 if TYPE_CHECKING:
     from .clusters import Arrival
@@ -92,8 +93,8 @@ class Gallery:
     def position(self, name: str = "position") -> Position:
         return msgspec.json.decode(self.database.get(name) or "{}")
 
-    def follow(self, log: Log) -> list["Arrival"]:
-        """Take in the log's next clusters, its erasures and its expiry. Returns the clusters; none means caught up."""
+    def follow(self, log: Log) -> bool:
+        """Take in the log's next clusters, its erasures and its expiry. Returns whether more clusters wait."""
         from .clusters import read_clusters  # loads OpenCV, which `status` should not wait for
 
         if (self.database.value("SELECT min(published) FROM clusters") or math.inf) < (oldest := log.expire()):
@@ -102,7 +103,7 @@ class Gallery:
         if position != before:
             self.store(arrivals, before, position)
         self._follow_erasures(log)
-        return arrivals
+        return bool(arrivals) and log.lag(Topic.CLUSTERS, position) > 0
 
     def store(self, arrivals: Sequence["Arrival"], before: Position, position: Position) -> None:
         """Write arrivals together with the position after them, unless another process got there first."""
@@ -184,16 +185,19 @@ class Gallery:
         return [Sighting(*row[:-1], _BESIDE.decode(row[-1])) for row in rows]  # pyright: ignore[reportCallIssue]
 
     def _follow_erasures(self, log: Log) -> None:
-        """Tombstones are not enough: a broker forgets them, and this gallery may have been away for longer."""
+        """Every gallery does each erasure in full, so one that failed halfway, or raced a writer, is finished."""
         while (news := read_erasures(log, before := self.position("erasures")))[1] != before:
-            names = [erasure.cluster for erasure in news[0] if erasure.cluster]
+            held = self.named(erasure.cluster for erasure in news[0] if erasure.cluster)
             for span in [erasure for erasure in news[0] if not erasure.cluster]:
-                names += [
-                    each.id for each in self.newest(Filter((span.camera,) if span.camera else (), span.start, span.end))
-                ]
+                held += self.newest(Filter((span.camera,) if span.camera else (), span.start, span.end))
+            names = {each.id for each in held}
+            for topic in (Topic.CLUSTERS, Topic.IDENTITIES):
+                log.publish(topic, [Message(name, None) for name in names])
+            log.scrub()
+            scrub_folder(self.folder, news[0], log)
             self.database.rows("DELETE FROM clusters WHERE id IN (SELECT value FROM json_each(?))", [as_json(names)])
-            self.database.put("erasures", msgspec.json.encode(news[1]))
             self.database.scrub()
+            self.database.put("erasures", msgspec.json.encode(news[1]))
 
 
 _BESIDE = msgspec.json.Decoder(tuple[str, ...] | None)

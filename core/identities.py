@@ -77,9 +77,7 @@ class Identities:
             for cluster, identity in identities.items()
             if identity != before.get(cluster)
         }
-        messages = [Message(cluster, change and encode(change)) for cluster, change in changes.items()]
-        for start in range(0, len(messages), MESSAGES_AT_ONCE):
-            log.publish(Topic.IDENTITIES, messages[start : start + MESSAGES_AT_ONCE])
+        log.publish(Topic.IDENTITIES, [Message(name, change and encode(change)) for name, change in changes.items()])
         log.put(Topic.REFINEMENTS, LATEST, refinement)
         self.follow(log)
 

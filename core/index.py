@@ -22,10 +22,8 @@ GPU_MOST_RESULTS = 2048
 COLUMNS = {"numbers": np.int64, "cameras": np.int32, "starts": np.float64, "ends": np.float64, "alive": np.bool_}
 
 
-def build_name() -> str:
-    if "GPU" not in faiss.get_compile_options():
-        return "faiss-cpu"
-    return "faiss-gpu" if faiss.get_num_gpus() else "faiss-gpu, on the CPU as there is no GPU"
+def gpus() -> int:
+    return faiss.get_num_gpus()
 
 
 class Index:
@@ -99,7 +97,7 @@ class Index:
                     array[start : start + len(part)] = array[part]
             self._rows, self._removed, self._rows_when_built = len(kept), 0, len(kept) if codes else 0
             self._resize(self._rows)
-            self._codes, self._on_gpu = codes, bool(codes and faiss.get_num_gpus())
+            self._codes, self._on_gpu = codes, bool(codes and gpus())
             self._probes = 0 if self._on_gpu or not codes else codes.nlist
         if self._probes:
             self._probes = self._fewest_probes()
@@ -185,7 +183,7 @@ class Index:
 
     def _fit_codes(self, rows: np.ndarray) -> Any:
         dimension = self._vectors.shape[1]
-        if faiss.get_num_gpus():
+        if gpus():
             codes: Any = faiss.index_cpu_to_all_gpus(faiss.IndexFlatIP(dimension), ngpu=1)
         else:
             lists = round(math.sqrt(len(rows)))
@@ -199,7 +197,7 @@ class Index:
         return codes
 
     def _fewest_probes(self) -> int:
-        """How many lists these vectors need searched. Rows stand in for queries, and do not count as their own finds."""
+        """How many lists must be searched. Rows stand in for queries, and do not count as their own finds."""
         queries = self._vectors[np.random.default_rng(1).choice(self._rows, TRIAL_QUERIES)]
         truth = faiss.knn(queries, self._vectors[: self._rows], 11, faiss.METRIC_INNER_PRODUCT)[1][:, 1:]
         probes, alive = 8, self._column("alive")

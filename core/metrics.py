@@ -10,7 +10,7 @@ from .errors import PasserbyError, first_line
 FRAMES = Counter("passerby_frames_total", "Frames decoded", ["camera"])
 FRAMES_DROPPED = Counter("passerby_frames_dropped_total", "Live frames not looked at, for overload", ["camera"])
 RECONNECTS = Counter("passerby_reconnects_total", "Times a live source was lost", ["camera"])
-LAST_FRAME = Gauge("passerby_last_frame_timestamp_seconds", "When the last frame was decoded", ["camera"])
+LAST_FRAME = Gauge("passerby_last_frame_timestamp_seconds", "When a live camera last gave a frame", ["camera"])
 DETECTION_SECONDS = Histogram("passerby_detection_seconds", "Time to detect people in one frame")
 OPEN_TRACKS = Gauge("passerby_open_tracks", "People being followed", ["camera"])
 CLUSTERS_PUBLISHED = Counter("passerby_clusters_published_total", "Clusters written to the log", ["camera"])
@@ -46,7 +46,7 @@ DISK_FREE = Gauge("passerby_disk_free_bytes", "Free space where the data folder 
 
 
 # A counter that first appears at 1 shows no increase, so the ones that alerts watch start at 0.
-for _cause in ("oversized", "no_space"):
+for _cause in ("oversized", "no_space", "expired"):
     CLUSTERS_LOST.labels(_cause)
 for _stage in ("ingest", "training", "serving", "refining"):
     STAGE_FAULTS.labels(_stage)

@@ -50,8 +50,8 @@ class Spool:
             self._database.each("DELETE FROM waiting WHERE number = ?", [[number] for number in numbers])
         self._database.scrub()
 
-    def expire(self, oldest: float) -> None:
-        self._database.rows("DELETE FROM waiting WHERE spooled < ?", [oldest])
+    def expire(self, oldest: float) -> int:
+        return len(self._database.rows("DELETE FROM waiting WHERE spooled < ? RETURNING 1", [oldest]))
 
     def drop_erased(self, log: Log) -> None:
         erased, number, gone = Erasures.of(log), 0, []

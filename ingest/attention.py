@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from ..core.settings import Camera, Settings
+from .frames import Frame
 
 CHANGED_LEVEL = 7  # of 255, in a blurred glance
 CHANGED_CELLS = 10  # the smallest person covers more, and a clock's ticking digit less
@@ -60,7 +61,7 @@ class Attention:
     def __init__(self, settings: Settings, camera: Camera) -> None:
         self._settings, self._camera = settings, camera
         self._period_end = self._moving_until = self._close_look_due = -math.inf
-        self._reference: tuple[float, np.ndarray] | None = None
+        self._reference: tuple[float, np.ndarray, tuple[int, ...]] | None = None
         self._smallest: deque[float] = deque([0.0], maxlen=3)  # in the last close looks
 
     def is_due(self, seconds: float) -> bool:
@@ -71,18 +72,18 @@ class Attention:
         self._period_end = (math.floor((seconds + 1e-3) * rate) + 1) / rate
         return True
 
-    def is_still(self, seconds: float, glance: np.ndarray, gain: float) -> bool:
+    def is_still(self, frame: Frame, glance: np.ndarray, gain: float) -> bool:
         """Whether nothing has changed since the detector last looked, so that its answer still holds."""
         blurred = cv2.blur(glance, (3, 3))
         for left, top, right, bottom in (
             np.array(self._camera.ignore).reshape(-1, 4) * np.tile(glance.shape[::-1], 2)
         ).astype(int):
             blurred[top:bottom, left:right] = 0
-        if self._reference and self._reference[1].shape == glance.shape:
+        if self._reference and self._reference[2] == frame.size() and self._reference[1].shape == glance.shape:
             changed = np.count_nonzero(cv2.absdiff(blurred, self._reference[1]) > max(2, CHANGED_LEVEL / gain))
-            if changed < CHANGED_CELLS and seconds - self._reference[0] < LONGEST_STILL_SECONDS:
+            if changed < CHANGED_CELLS and frame.seconds - self._reference[0] < LONGEST_STILL_SECONDS:
                 return True
-        self._reference = seconds, blurred
+        self._reference = frame.seconds, blurred, frame.size()
         return False
 
     def scale(self, seconds: float) -> float:

@@ -23,6 +23,9 @@ class Frame(ABC):
         """A small grey copy."""
         return cv2.cvtColor(small(self.pixels()), cv2.COLOR_BGR2GRAY)
 
+    def size(self) -> tuple[int, ...]:
+        return self.pixels().shape
+
     @abstractmethod
     def _convert(self) -> np.ndarray: ...
 

@@ -1,5 +1,6 @@
 """A camera's stream, kept to the present: by this machine's clock, and never far behind it."""
 
+import math
 import queue
 import threading
 import time
@@ -8,10 +9,15 @@ from typing import Any
 
 from ..core import metrics
 from .sources import Source
-from .video import Video
+from .video import TIMEOUT_SECONDS, Video
 
 MOST_BEHIND_SECONDS = 2.0
-MOST_CLOCK_ERROR_SECONDS = 2.0
+MOST_AHEAD_SECONDS = 20.0
+MOST_DELAY_SECONDS = 0.5
+EASING = 0.1
+WINDOW_SECONDS = 10.0
+SEGMENT_SECONDS = 20.0  # HTTP streams may come in pieces this far apart
+UNDECODED_SECONDS = 30.0
 MOST_WAITING_PACKETS = 2000
 
 
@@ -24,23 +30,26 @@ class LiveVideo(Video):
     def __init__(self, source: Source) -> None:
         super().__init__(source, 1)
         self.began = time.time()  # the clock's time of second 0
-        self._arrived = self._correction = self._last_seconds = 0.0
+        self._arrived = self._correction = self._last_seconds = self._window_began = 0.0
+        self._least_error, self._decoded_at = math.inf, time.monotonic()
         self._closing, self._reader = threading.Event(), None
 
     def _packets(self) -> Iterator[Any]:
         if not self.is_live:
             yield from super()._packets()
             return
-        waiting: queue.Queue[tuple[float, Any]] = queue.Queue(MOST_WAITING_PACKETS)
+        waiting: queue.Queue[tuple[float, Any]] = queue.Queue()
         self._reader = threading.Thread(target=self._read, args=(super()._packets(), waiting), daemon=True)
         self._reader.start()
         skipping, dropped = False, metrics.FRAMES_DROPPED.labels(self.source.camera)
-        while True:
+        # Sound keeps a connection alive after the picture has frozen, so FFmpeg's own timeout is not enough.
+        patience = SEGMENT_SECONDS if self.source.label.lower().startswith("http") else TIMEOUT_SECONDS
+        while time.monotonic() - self._decoded_at < UNDECODED_SECONDS:
             try:
-                self._arrived, packet = waiting.get(timeout=0.1)
+                self._arrived, packet = waiting.get(timeout=patience)
             except queue.Empty:
-                if self._reader.is_alive() or not waiting.empty():
-                    continue
+                return
+            if packet is None:
                 return
             behind = time.time() - self._arrived
             # Decoding can only start again at a key frame.
@@ -51,24 +60,36 @@ class LiveVideo(Video):
                 yield packet
 
     def _read(self, packets: Iterator[Any], waiting: "queue.Queue[tuple[float, Any]]") -> None:
-        for packet in packets:
-            if self._closing.is_set() or waiting.full():
-                return
-            if packet.stream.index == self._stream.index:
-                waiting.put((time.time(), packet))
+        try:
+            for packet in packets:
+                if self._closing.is_set() or waiting.qsize() > MOST_WAITING_PACKETS:
+                    return
+                if packet.stream.index == self._stream.index:
+                    waiting.put((time.time(), packet))
+        finally:
+            waiting.put((0, None))
 
     def _placed(self, seconds: float) -> float:
-        """The stream's own timing is finer, and is followed for as long as it agrees with the clock."""
+        """The stream's own spacing is kept, as packets come in bursts, and is eased towards the clock."""
         if not self.is_live:
             return seconds
+        self._decoded_at = time.monotonic()
         if seconds == 0:
-            self.began = self._arrived
-            return 0.0
+            self.began = self._window_began = self._arrived
         error = self._arrived - self.began - (seconds + self._correction)
-        if not 0 <= error <= MOST_CLOCK_ERROR_SECONDS:  # nothing is taken after it arrives
+        self._least_error = min(self._least_error, error)
+        if error < -MOST_AHEAD_SECONDS:  # the camera's clock jumped
             self._correction += error
-        self._last_seconds = max(seconds + self._correction, self._last_seconds + 1e-3)
+        elif error < 0:  # nothing is taken after it arrives
+            self._correction += max(error, -EASING * (seconds + self._correction - self._last_seconds))
+        if self._arrived - self._window_began > WINDOW_SECONDS:  # the promptest packet shows any lasting delay
+            self._correction += self._least_error if self._least_error > MOST_DELAY_SECONDS else 0
+            self._window_began, self._least_error = self._arrived, math.inf
+        self._last_seconds = max(seconds + self._correction, self._last_seconds + 1e-3) if seconds else 0.0
         return self._last_seconds
+
+    def is_behind(self) -> bool:
+        return time.time() - self._arrived > MOST_BEHIND_SECONDS / 2
 
     def __exit__(self, *_: object) -> None:
         self._closing.set()

@@ -54,6 +54,8 @@ class Outbox:
 
     def finish(self, key: str, source: FinishedSource) -> None:
         """Mark a file as done, behind its clusters."""
+        if self.lost:
+            return
         if self._spool is None:
             self._log.put(Topic.SOURCES, key, source)
         else:
@@ -106,7 +108,7 @@ class Outbox:
     def _trying(self, step: Callable[[], bool]) -> bool:
         try:
             return step()
-        except PasserbyError as error:
+        except Exception as error:  # if this thread ended, nothing more would be sent
             metrics.STAGE_FAULTS.labels("ingest").inc()
             kept = " Clusters wait in the spool meanwhile." if isinstance(error, BrokerAway) else ""
             self._complain("fault", f"{error}{kept}")
@@ -116,13 +118,14 @@ class Outbox:
     def _send_some(self) -> bool:
         if self._spool is None:
             return False
-        self._spool.expire(time.time() - self._retention_seconds)
+        if expired := self._spool.expire(time.time() - self._retention_seconds):
+            self._lose(expired, "expired", "They waited in the spool for longer than retention_days.")
         waiting = self._spool.oldest(SENT_AT_ONCE)
         for topic, run in groupby(waiting, lambda each: each[1]):
             numbers, _, messages = zip(*run)
             if topic is Topic.CLUSTERS:
                 self._publish([decode(message.value, Cluster) for message in messages])
-            else:
+            elif not self.lost:  # a file that lost clusters is worth reading again
                 self._log.publish(topic, messages)
             self._spool.remove(numbers)
         metrics.SPOOL_BYTES.set(self._spool.bytes_used() if waiting else 0)

@@ -97,7 +97,7 @@ class _Run:
                 self.progress.say(f"{source.label} was ingested before; nothing to add (ingest --again redoes it).")
                 return
             count = self._read_recording(video)
-        if not (self.stop.is_set() or self.outbox.lost):
+        if not self.stop.is_set():
             self.outbox.finish(key, FinishedSource(source.camera, count))
             finished.add(key)
 
@@ -169,7 +169,8 @@ class _Run:
             return
         builder = ClusterBuilder(camera, video.began, digest(camera, video.began), self.settings)
         try:
-            for look in self.watcher.watch(chain([first], frames), camera, live=True):
+            for look in self.watcher.watch(chain([first], frames), camera, video.is_behind):
+                metrics.LAST_FRAME.labels(camera).set_to_current_time()
                 self.outbox.health[camera] = (video.began + look.seconds, "")
                 self._publish(builder.add(look), live=True)
                 self.progress.update(camera, look.seconds, None)

@@ -47,6 +47,10 @@ def site_sources(arguments: Sequence[str] | None, settings: Settings) -> list[So
 def configured_source(camera: Camera) -> Source:
     location = camera.url.get_secret_value() if camera.url else ""
     source, *others = _located(camera.name, location, location)
+    if source.is_file and not os.path.exists(source.location):  # not quoted, as it may be a URL with a password
+        raise PasserbyError(
+            f"The url of the camera {camera.name} is no file or device. Begin URLs with rtsp:// or http://."
+        )
     if others:
         raise PasserbyError(f"The camera {camera.name} names a folder. Give folders to the command, as NAME=FOLDER.")
     if (password := _password(camera)) is None:

@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -47,13 +48,18 @@ class _Decoded(Frame):
         grey = np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: plane.height, : plane.width]
         return self._upright(small(grey, self._stretch))
 
+    def size(self) -> tuple[int, ...]:
+        return self._picture.height, self._picture.width
+
     def _convert(self) -> np.ndarray:
         if not hasattr(_per_thread, "converter"):
             _per_thread.converter = VideoReformatter()
         width = round(self._picture.width * self._stretch)
-        return self._upright(
-            _per_thread.converter.reformat(self._picture, width, format="bgr24", threads=1).to_ndarray()
-        )
+        convert = partial(_per_thread.converter.reformat, self._picture, width, format="bgr24", threads=1)
+        try:
+            return self._upright(convert().to_ndarray())
+        except av.error.FFmpegError:  # a colour space that the scaler lacks is most often a wrong label
+            return self._upright(convert(src_colorspace="ITU709").to_ndarray())
 
     def _upright(self, pixels: np.ndarray) -> np.ndarray:
         quarter_turns = round(self._picture.rotation / 90) % 4
@@ -134,13 +140,14 @@ class Video(Recording):
 
     def frames(self) -> Iterator[Frame]:
         timeline, count, bad, reached = Timeline(self._frame_seconds), 0, 0, 0.0
+        read_to = 0
         for packet in self._packets():
             if packet.pts is not None or packet.dts is not None:
                 end = max(packet.pts or 0, packet.dts or 0) + (packet.duration or 0)
                 reached = max(reached, float(end * (packet.time_base or 0)))
             if packet.stream.index != self._stream.index:
                 continue  # sound may outlast the picture, so it counts towards the declared duration
-            bad += packet.is_corrupt
+            bad, read_to = bad + packet.is_corrupt, packet.pos or read_to
             try:
                 pictures = self._stream.decode(packet)
             except av.error.FFmpegError:
@@ -156,6 +163,8 @@ class Video(Recording):
             self.damage = "has no frame that can be decoded"
         elif self.duration and reached < self.duration - max(MAX_MISSING_SECONDS, 2 * self._frame_seconds):
             self.damage = f"is cut short: it ends after {reached:.1f} s of {self.duration:.1f} s"
+        elif self._size and self._container.format.name == "mpegts" and read_to < 0.8 * self._size - 20_000:
+            self.damage = "goes on with another stream after its video ends, as files that were joined do"
         elif bad:
             self.damage = "is damaged or cut short: some frames could not be decoded"
 

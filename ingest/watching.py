@@ -1,8 +1,7 @@
 """Frames into sightings: the detection and tracking that `ingest` and `track` share."""
 
-import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Self
@@ -61,11 +60,12 @@ class Watcher:
         self._detector = load_detector(settings)
         self._workers = ThreadPoolExecutor(settings.threads, "detector")
 
-    def watch(self, frames: Iterable[Frame], name: str, live: bool = False) -> Iterator[Look]:
+    def watch(self, frames: Iterable[Frame], name: str, is_behind: Callable[[], bool] | None = None) -> Iterator[Look]:
+        """A live source gives `is_behind`, and skips frames while that is true and the detector is busy."""
         camera = self._settings.camera(name)
         tracker, attention, open_tracks = Tracker(), Attention(self._settings, camera), metrics.OPEN_TRACKS.labels(name)
         before: _Waiting | None = None
-        for look in self._detected(frames, camera, attention, live):
+        for look in self._detected(frames, camera, attention, is_behind):
             found, warp = look.found.result(), None
             if before and found is not (earlier := before.found.result()):
                 if earlier.shape == found.shape:
@@ -82,20 +82,23 @@ class Watcher:
         open_tracks.set(0)
 
     def _detected(
-        self, frames: Iterable[Frame], camera: Camera, attention: Attention, live: bool
+        self, frames: Iterable[Frame], camera: Camera, attention: Attention, is_behind: Callable[[], bool] | None
     ) -> Iterator[_Waiting]:
-        """In frame order. When the detector is behind, a file waits and a live source drops frames."""
+        """In frame order."""
         waiting: deque[_Waiting] = deque()
         dropped, last = metrics.FRAMES_DROPPED.labels(camera.name), None
         for frame, due in self._counted(frames, camera.name, attention):
-            while live and waiting and waiting[0].found.done():
+            while is_behind and waiting and waiting[0].found.done():
                 yield waiting.popleft()
-            if due and live and len(waiting) >= LIVE_BACKLOG:
-                dropped.inc()
-            elif due:
+            if due and is_behind and len(waiting) >= LIVE_BACKLOG:
+                if is_behind():
+                    dropped.inc()
+                    continue
+                yield waiting.popleft()
+            if due:
                 glance = frame.glance()
                 gain = gain_for(glance)
-                if not attention.is_still(frame.seconds, glance, gain) or last is None:
+                if not attention.is_still(frame, glance, gain) or last is None:
                     last = self._workers.submit(self._look_at, frame, camera, gain, attention.scale(frame.seconds))
                 waiting.append(_Waiting(frame, glance, last))
                 if len(waiting) >= FILE_BACKLOG:
@@ -105,11 +108,9 @@ class Watcher:
     @staticmethod
     def _counted(frames: Iterable[Frame], camera: str, attention: Attention) -> Iterator[tuple[Frame, bool]]:
         """Each frame, and whether to look at it. The very last comes again if it was passed over."""
-        decoded, last_frame = metrics.FRAMES.labels(camera), metrics.LAST_FRAME.labels(camera)
-        passed_over = None
+        decoded, passed_over = metrics.FRAMES.labels(camera), None
         for frame in frames:
             decoded.inc()
-            last_frame.set(time.time())
             passed_over = None if attention.is_due(frame.seconds) else frame
             yield frame, passed_over is None
         if passed_over:

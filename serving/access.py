@@ -12,6 +12,7 @@ from ..core.log import Log, Topic
 from ..core.records import Role, Token
 
 REFRESH_SECONDS = 1.0
+PATIENCE_SECONDS = 5.0
 
 
 class Tokens:
@@ -19,7 +20,7 @@ class Tokens:
         self._log = log
         self._owners: dict[str, Token] = {}
         self._read_at = -REFRESH_SECONDS
-        self._refreshing = threading.Lock()
+        self._refreshing, self._is_failing = threading.Lock(), False
 
     def all(self) -> dict[str, Token]:
         return self._log.table(Topic.TOKENS, Token)
@@ -44,11 +45,19 @@ class Tokens:
         return time.monotonic() - self._read_at >= REFRESH_SECONDS
 
     def refresh(self) -> None:
-        with self._refreshing:
+        """If the log is away, one caller waits for it, and the others are refused at once."""
+        if not self._refreshing.acquire(timeout=0 if self._is_failing else PATIENCE_SECONDS):
+            raise PasserbyError("The log does not answer, so tokens cannot be checked. Try again shortly.")
+        try:
             if self.is_stale:
                 began = time.monotonic()
                 self._owners = {token.sha256: token for token in self.all().values()}
-                self._read_at = began
+                self._read_at, self._is_failing = began, False
+        except PasserbyError:
+            self._is_failing = True
+            raise
+        finally:
+            self._refreshing.release()
 
     def owner(self, secret: str) -> Token | None:
         return self._owners.get(_hashed(secret))

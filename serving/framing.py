@@ -13,7 +13,8 @@ from ..core.images import MAX_CROP_SIDE, cut_out, encode_jpeg, shrink_for_storag
 from ..core.settings import Settings
 
 WHOLE, AUTO = "whole", "auto"
-UPRIGHT = 0.52  # width over height; narrower than any phone's frame
+UPRIGHT = 0.52  # width over height
+WIDEST_CROP = 400  # pixels; a wider picture of that shape may be a phone's whole screen
 MIN_SCORE = 0.4
 FILLING_SHARE = 0.4  # of the picture
 MOST_PEOPLE = 50
@@ -43,14 +44,14 @@ class Framer:
         height, width = picture.shape[:2]
         if box not in ("", AUTO):
             return picture if box == WHOLE else _boxed(picture, box)
-        if width <= UPRIGHT * height or width <= height <= MAX_CROP_SIDE:
+        if width <= min(UPRIGHT * height, WIDEST_CROP) or width <= height <= MAX_CROP_SIDE:
             return picture
         try:
             people = self.people_in(picture)
         except PasserbyError as error:
             raise ChooseAPerson(f"{name} looks like a whole frame. Give the person's box. {error}", []) from None
         if len(people) == 1 and _boxed(picture, people[0].box).size >= FILLING_SHARE * picture.size:
-            return picture
+            return _boxed(picture, people[0].box)
         found = "Choose one of the people in it" if people else "Nobody was found in it. Give the person's box"
         raise ChooseAPerson(f"{name} looks like a whole frame. {found}, or use the whole picture.", people)
 

@@ -32,7 +32,6 @@ QUERY_CROPS = 32
 IDLE_SECONDS = 0.5
 SNAPSHOT_SECONDS = 600
 READING_ATTEMPTS = 5
-NEARLY_CAUGHT_UP = 32  # clusters in one read; a busy site's log never stands still
 
 
 class Node:
@@ -147,18 +146,18 @@ class Node:
 
     def _step(self) -> bool:
         """A little of each job, so that a re-index never holds up new clusters. Returns whether any was left."""
-        arrivals = self.gallery.follow(self.log)
+        behind = self.gallery.follow(self.log)
         self._forget_removed()
         grew = self._space.advance(in_use=self.caught_up)
-        if len(arrivals) < NEARLY_CAUGHT_UP and self._space.up_to > self.gallery.last_number() - NEARLY_CAUGHT_UP:
+        if not behind and not self.gallery.after(self._space.up_to, 1):
             self._space.settle()
             self.refinement = self.identities.follow(self.log)
-            self.caught_up |= self._space.up_to >= self.gallery.last_number()
+            self.caught_up = True
             if time.monotonic() - self._saved_at > SNAPSHOT_SECONDS:
                 self._saved_at = time.monotonic()
                 self._space.save()
         self._record_progress()
-        return self._change_model() or grew or bool(arrivals)
+        return self._change_model() or grew or behind
 
     def _forget_removed(self) -> None:
         erasures, numbers = self.gallery.position("erasures"), self.gallery.take_removed()

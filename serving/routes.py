@@ -9,11 +9,11 @@ from fastapi import APIRouter, Depends, Form, HTTPException, Query, Request, Res
 from fastapi.security import HTTPBearer
 
 from ..core.audit import Asker, note
+from ..core.builds import faiss_build
 from ..core.erasing import BadRequest, NotFound, Target, erase
 from ..core.gallery import Sighting
 from ..core.images import decode_image, shrink_for_storage
-from ..core.index import build_name
-from ..core.log import Topic
+from ..core.log import Table, Topic
 from ..core.records import Answer, CameraHealth, Role, Token, Verdict
 from ..core.times import iso
 from . import schemas
@@ -98,17 +98,17 @@ def _add_finding(router: APIRouter, node: Node) -> None:
             "browse",
         )
 
-    @router.get("/clusters/{cluster}")
-    def one(token: Viewer, cluster: str, reason: Annotated[schemas.Reason, Query()] = "") -> schemas.Clusters:
-        return _shown(node, _known(node, [cluster]), Asker(token.name, reason), "browse")
-
-    @router.get("/clusters/{cluster}/crops/{number}", response_class=Response)
+    @router.get("/clusters/{cluster:path}/crops/{number}", response_class=Response)
     def crop(_: Viewer, cluster: str, number: int) -> Response:
         """One of a cluster's crops as JPEG, counted from 0."""
         found = node.gallery.by_id(cluster)
         if not found or not 0 <= number < len(found.crops):
             raise NotFound("There is no such crop. It may have been erased, or have expired.")
         return Response(found.crops[number].jpeg, media_type="image/jpeg")
+
+    @router.get("/clusters/{cluster:path}")
+    def one(token: Viewer, cluster: str, reason: Annotated[schemas.Reason, Query()] = "") -> schemas.Clusters:
+        return _shown(node, _known(node, [cluster]), Asker(token.name, reason), "browse")
 
     @router.get("/identities/{identity}")
     def timeline(token: Viewer, identity: str, reason: Annotated[schemas.Reason, Query()] = "") -> schemas.Clusters:
@@ -152,18 +152,18 @@ def _add_acting(router: APIRouter, node: Node) -> None:
 
 
 def _add_state(router: APIRouter, node: Node) -> None:
+    health, verdicts = Table(node.log, Topic.CAMERAS, CameraHealth), Table(node.log, Topic.VERDICTS, Verdict)
+
     @router.get("/status")
     def status(token: Viewer) -> schemas.NodeStatus:
-        return schemas.NodeStatus(node.model, node.indexed, node.caught_up, build_name(), token.role)
+        return schemas.NodeStatus(node.model, node.indexed, node.caught_up, faiss_build(), token.role)
 
     @router.get("/site")
     def site(_: Viewer) -> schemas.Site:
         """Each camera's health, the gate's last verdicts, and the last refinement."""
-        seen, reports = node.gallery.last_seen(), node.log.table(Topic.CAMERAS, CameraHealth)
+        seen, reports = node.gallery.last_seen(), health.records()
         cameras = [_camera(name, reports.get(name), seen.get(name)) for name in sorted(seen.keys() | reports.keys())]
-        return schemas.Site(
-            node.model, cameras, list(node.log.table(Topic.VERDICTS, Verdict).values()), node.refinement
-        )
+        return schemas.Site(node.model, cameras, list(verdicts.records().values()), node.refinement)
 
 
 def _camera(name: str, report: CameraHealth | None, seen: float | None) -> schemas.CameraState:

@@ -1,5 +1,6 @@
 """A node behind a port."""
 
+import secrets
 import socket
 import threading
 
@@ -32,9 +33,8 @@ def serve(log: Log, settings: Settings, stop: threading.Event, progress: Progres
         if tokens.all():
             progress.say(f"Search at {page_address(settings)} (for a token: passerby tokens create NAME)")
         else:
-            progress.say(
-                f"Sign in at this address, which is shown once: {page_address(settings, tokens.create('first', 'admin'))}"
-            )
+            token = tokens.create(f"first-{secrets.token_hex(2)}", "admin")  # two nodes may start together
+            progress.say(f"Sign in at this address, which is shown once: {page_address(settings, token)}")
         server = uvicorn.Server(
             uvicorn.Config(
                 create_app(node),

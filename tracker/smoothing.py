@@ -1,6 +1,7 @@
 """A finished track's box at any time within it."""
 
 from collections.abc import Sequence
+from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy.linalg import solveh_banded
@@ -25,8 +26,8 @@ def smooth(sightings: Sequence[Sighting], times: np.ndarray) -> np.ndarray:
         before, after = 1 / steps[:-1], 1 / steps[1:]
         taps = np.array([before, -before - after, after]) / np.sqrt((steps[:-1] + steps[1:]) / 2)
         bending = np.zeros((3, len(seen)))
-        for band, first in [(band, first) for band in range(3) for first in range(3 - band)]:
-            bending[band, first : first + len(before)] += taps[first] * taps[first + band]
+        for first, second in combinations_with_replacement(range(3), 2):
+            bending[second - first, first : first + len(before)] += taps[first] * taps[second]
         for side, stiffness in enumerate(STIFFNESS):
             system = stiffness * bending
             system[0] += trust

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -65,7 +66,7 @@ def _learn(
 ) -> tuple[np.ndarray | None, dict[str, float]]:
     """pcGRBM's features, and both kinds' scores on the constraints it was not shown. None, with too few to tell."""
     groups = members(constraints.group)
-    within = np.array([pair for rows in groups for pair in zip(rows, rows[1:])], int).reshape(-1, 2)
+    within = np.array([pair for rows in groups for pair in pairwise(rows)], int).reshape(-1, 2)
     must = np.concatenate([within, len(clusters) + np.arange(2 * len(halved)).reshape(-1, 2)])
     cannot = constraints.cannot_pairs()
     # Whole groups are held back, or the closure of the other must-links would give the held ones away.

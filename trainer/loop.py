@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 
 import torch
@@ -15,7 +15,7 @@ from ..core.embedder import Embedder
 from ..core.erasures import Erasures
 from ..core.errors import PasserbyError
 from ..core.identities import Identities
-from ..core.log import Log, Topic
+from ..core.log import BrokerAway, Log, Topic
 from ..core.models import Models, base_model
 from ..core.progress import SILENT, Progress
 from ..core.records import Cluster, Verdict, digest
@@ -184,12 +184,16 @@ class _Trainer:
             self._earn(sum(len(cluster.crops) for cluster in added))
             read, standing.clusters_read = read + len(arrivals), standing.clusters_read + len(arrivals)
             self._progress.update("Training", *self._schedule.shown())
-        self._pool.drop_erased(Erasures.of(self._log))
+        self._drop_erased()
         self._pool.trim(self._log.expire())
         if self._pool.changed:
             self._gate = None
             self._learner.keep_only(self._pool.members)
         metrics.POOL_CLUSTERS.set(len(self._pool.members))
+
+    def _drop_erased(self) -> None:
+        if self._pool.drop_erased(Erasures.of(self._log)):
+            self._gate = None
 
     def _identities(self, clusters: list[Cluster]) -> dict[str, str]:
         with closing(Identities(self._settings.data)) as identities:
@@ -261,6 +265,8 @@ class _Trainer:
         return sum(len(cluster.crops) for cluster in self._pool.clusters) + len(self._labelled.jpegs)
 
     def _save(self, verdict: Verdict | None = None) -> None:
+        with suppress(BrokerAway):  # an erasure during the round must not be written back
+            self._drop_erased()
         self._checkpoint.save(self._standing, self._pool, self._learner.weights(), verdict)
 
     def _say_once(self, line: str) -> None:

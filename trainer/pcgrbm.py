@@ -21,7 +21,7 @@ from .pairs import Pairs
 
 NEAREST_FOCUS = 1.5  # the power by which close cannot-links outweigh far ones
 FLOOR = 0.1  # of the mean cannot-link distance, so that one wrong pair cannot take over
-PAIRS_FOR_HALF_TRUST = 100
+FEW_PAIRS = 50
 INPUT_NOISE = 0.4
 FIRST_SPREAD = 0.7  # of the hidden units' inputs: on the sigmoid's straight part
 MOMENTUM = 0.9
@@ -150,7 +150,7 @@ class PCGRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         weights, visible_bias, hidden_bias = learnt
         velocities, first_error = [torch.zeros_like(each) for each in learnt], None
         # A handful of pairs would be learnt by heart, so they earn their weight by their number.
-        pull = self.constraint_share * pairs.must_count / (pairs.must_count + PAIRS_FOR_HALF_TRUST)
+        pull = self.constraint_share * (pairs.must_count / (pairs.must_count + FEW_PAIRS)) ** 2
         for step in range(self.n_steps):
             visible = data[rng.integers(len(data), size=self.batch_size)]
             hidden = torch.sigmoid(visible @ weights + hidden_bias)

@@ -51,11 +51,13 @@ class Pool:
                 added.append(cluster)
         return added
 
-    def drop_erased(self, erasures: Erasures) -> None:
-        if len(erasures) != self._erasures_seen:
-            self._erasures_seen = len(erasures)
-            for cluster in filter(erasures.cover, self.clusters):
-                self._remove(cluster.id)
+    def drop_erased(self, erasures: Erasures) -> bool:
+        """Returns whether there were any."""
+        erased = [] if len(erasures) == self._erasures_seen else list(filter(erasures.cover, self.clusters))
+        self._erasures_seen = len(erasures)
+        for cluster in erased:
+            self._remove(cluster.id)
+        return bool(erased)
 
     def trim(self, oldest_published: float) -> None:
         """Drop what has expired. Then, past the newest share, the camera with the most gives up a cluster by lot."""

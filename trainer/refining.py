@@ -58,7 +58,7 @@ def refine(
         closing(Gallery(settings.data)) as gallery,
         closing(Identities(settings.data)) as identities,
     ):
-        while len(gallery.follow(log)) >= 32:  # a busy site's log never stands still
+        while gallery.follow(log):
             _check(stop)
         if answers_file:
             publish_answers(answers_file, gallery, log)
@@ -125,7 +125,7 @@ def refine_regularly(log: Log, settings: Settings, stop: threading.Event, progre
 def _with_their_people(
     window: list[Sighting], answers: Sequence[Answer], gallery: Gallery, identities: Identities
 ) -> list[Sighting]:
-    """The window, all answered clusters, and the rest of their identities: what is left out could break a constraint."""
+    """The window, all answered clusters, and the rest of their identities: a gap could break a constraint."""
     names = {each.id for each in window} | {name for answer in answers for name in (answer.first, answer.second)}
     names |= identities.members(set(identities.of(names).values())).keys()
     outside = gallery.named(names - {each.id for each in window})

@@ -1,9 +1,9 @@
 """The log that stages talk through."""
 
 from ..settings import Settings
-from .interface import BrokerAway, Entry, Log, Message, Position, TooLarge, Topic
+from .interface import BrokerAway, Entry, Log, Message, Position, Table, TooLarge, Topic
 
-__all__ = ["BrokerAway", "Entry", "Log", "Message", "Position", "TooLarge", "Topic", "open_log"]
+__all__ = ["BrokerAway", "Entry", "Log", "Message", "Position", "Table", "TooLarge", "Topic", "open_log"]
 
 
 def open_log(settings: Settings) -> Log:

@@ -61,8 +61,11 @@ class EmbeddedLog(Log):
     def set_retention(self, seconds: float) -> None:
         self._database.put("retention_seconds", seconds)
 
+    def retention_seconds(self) -> float:
+        return self._database.get("retention_seconds") or DEFAULT_RETENTION_SECONDS
+
     def expire(self) -> float:
-        oldest = time.time() - (self._database.get("retention_seconds") or DEFAULT_RETENTION_SECONDS)
+        oldest = super().expire()
         for topic in [topic for topic in Topic if topic.expires]:
             old = "FROM messages WHERE topic = ? AND published < ?"
             if self._database.value(f"SELECT 1 {old} LIMIT 1", [topic, oldest]):  # a read waits for no writer

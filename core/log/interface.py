@@ -1,15 +1,18 @@
 """The contract that both logs keep."""
 
+import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Self
+from typing import Generic, Self
 
 from ..errors import PasserbyError
 from ..records import Record, decode, encode
 
 DEFAULT_RETENTION_SECONDS = 30 * 86400
+MESSAGES_AT_ONCE = 5000
 MAX_MESSAGE_BYTES = 960_000  # inside the default limit of every Kafka broker
 
 # The next offset to read in each partition. The names include the log's identity, so a position
@@ -78,8 +81,8 @@ class Log(ABC):
         for message in messages:
             if len(message.value or b"") > MAX_MESSAGE_BYTES:
                 raise TooLarge(f"Message {message.key} is over {MAX_MESSAGE_BYTES:,} bytes. Use fewer crops.")
-        if messages:
-            self._publish(topic, messages)
+        for start in range(0, len(messages), MESSAGES_AT_ONCE):
+            self._publish(topic, messages[start : start + MESSAGES_AT_ONCE])
 
     @abstractmethod
     def _publish(self, topic: Topic, messages: Sequence[Message]) -> None: ...
@@ -100,8 +103,11 @@ class Log(ABC):
     def set_retention(self, seconds: float) -> None: ...
 
     @abstractmethod
+    def retention_seconds(self) -> float: ...
+
     def expire(self) -> float:
         """Drop what is past the retention. Returns the time of publication before which readers must drop it too."""
+        return time.time() - self.retention_seconds()
 
     def scrub(self) -> None:  # noqa: B027
         """Drop the bytes of deleted messages now, where that is in our hands."""
@@ -120,15 +126,29 @@ class Log(ABC):
 
     def table(self, topic: Topic, kind: type[Record]) -> dict[str, Record]:
         """The latest record of each key, oldest first."""
-        records: dict[str, Record] = {}
-        for entry in self.scan(topic):
-            records.pop(entry.message.key, None)
-            if entry.message.value is not None:
-                records[entry.message.key] = decode(entry.message.value, kind)
-        return records
+        return Table(self, topic, kind).records()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class Table(Generic[Record]):
+    """A topic's latest records, for asking again and again: each call reads only what is new."""
+
+    def __init__(self, log: Log, topic: Topic, kind: type[Record]) -> None:
+        self._log, self._topic, self._kind, self._lock = log, topic, kind, threading.Lock()
+        self._records: dict[str, Record] = {}
+        self._position: Position = {}
+
+    def records(self) -> dict[str, Record]:
+        with self._lock:
+            while (read := self._log.read(self._topic, self._position))[0]:
+                for message in (entry.message for entry in read[0]):
+                    self._records.pop(message.key, None)
+                    if message.value is not None:
+                        self._records[message.key] = decode(message.value, self._kind)
+                self._position = read[1]
+            return dict(self._records)

@@ -134,14 +134,14 @@ class KafkaLog(Log):
                 raise KafkaError(refusals[0])
         self._retention_seconds, self._retention_read_at = seconds, time.monotonic()
 
-    def expire(self) -> float:
+    def retention_seconds(self) -> float:
         """The broker does the dropping."""
         if time.monotonic() - self._retention_read_at > RETENTION_REFRESH_SECONDS:
             with self._admin() as admin:
                 milliseconds = int(self._retention_milliseconds(admin))
             self._retention_seconds = milliseconds / 1000 if milliseconds >= 0 else math.inf
             self._retention_read_at = time.monotonic()
-        return time.time() - self._retention_seconds
+        return self._retention_seconds
 
     def close(self) -> None:
         if self._producer:

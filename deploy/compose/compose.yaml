@@ -1,5 +1,6 @@
 # Edit ../passerby.toml, then, in this folder:
-#   GRAFANA_PASSWORD=... CAMERA_PASSWORD=... docker compose up -d --build
+#   export GRAFANA_PASSWORD=... CAMERA_PASSWORD=...
+#   docker compose up -d --build
 #   docker compose exec serve passerby tokens create NAME --role admin
 name: passerby
 

@@ -17,7 +17,7 @@ from running import answer, background, command, eventually, free_port, listenin
 
 DRAWN = ("--detector", scenes.DETECTOR)
 START = ("--start", "2026-06-01T09:00:00Z")
-PERSON_4_SEEN_AT = "2026-06-01T09:00:04.600Z"
+PERSON_4_SEEN_AT = "2026-06-01T09:00:04.500Z"
 
 
 @pytest.fixture(scope="module")

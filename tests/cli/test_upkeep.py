@@ -6,8 +6,9 @@ import pytest
 import scenes
 from passerby.core.audit import Asker
 from passerby.core.clusters import publish_clusters
-from passerby.core.log import Topic, open_log
+from passerby.core.log import Message, Topic, open_log
 from passerby.core.models import Models
+from passerby.core.records import encode
 from passerby.serving.access import Tokens
 from passerby.serving.node import Node
 from passerby.trainer.refining import refine
@@ -70,3 +71,10 @@ def test_doctor_names_each_fault(tmp_path):
     )
     assert [each["part"] for each in findings if not each["ok"]] == ["log", "detector", "device", "camera gone"]
     assert "device=cpu" in findings[4]["found"]
+
+
+def test_restoring_an_old_backup_leaves_it_whole(log, settings, tmp_path):
+    old = scenes.cluster(1, 0)
+    log.publish(Topic.CLUSTERS, [Message(old.id, encode(old), old.camera, published=1e9)])
+    answer("backup", tmp_path / "backup", "--data", settings.data)
+    assert [answer("restore", tmp_path / "backup", "--data", tmp_path / name)["clusters"] for name in "ab"] == [1, 1]

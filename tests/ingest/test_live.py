@@ -8,6 +8,7 @@ from contextlib import closing
 from itertools import pairwise
 
 import httpx
+import numpy as np
 import pytest
 import scenes
 from passerby.core.errors import PasserbyError
@@ -33,11 +34,12 @@ def test_a_fleet_rides_out_one_cameras_faults_and_shows_no_password(loop, log, s
             check=True,
         )
         (tmp_path / "secret").write_text(PASSWORD + "\n")
+        bare = shaky.url.replace(f":{PASSWORD}", "")
         (config := tmp_path / "site.toml").write_text(f"""
             log_format = "json"
             detector = "{scenes.DETECTOR}"
             cameras = [
-                {{name = "shaky", url = "{shaky.url.replace(f":{PASSWORD}", "")}", password_file = "{tmp_path}/secret"}},
+                {{name = "shaky", url = "{bare}", password_file = "{tmp_path}/secret"}},
                 {{name = "steady", url = "{steady.url}"}},
                 {{name = "locked", url = "{steady.url.replace(PASSWORD, PASSWORD + "2")}"}},
             ]""")
@@ -62,7 +64,7 @@ def test_a_fleet_rides_out_one_cameras_faults_and_shows_no_password(loop, log, s
             shaky.close()
             shaky.switch_on(large)
             restarted = time.time()
-            left, top, _, bottom = eventually(lambda: clusters("shaky", restarted))[0].crops[0].box
+            _, top, _, bottom = eventually(lambda: clusters("shaky", restarted))[0].crops[0].box
             assert bottom - top > 180
             metrics = httpx.get(f"http://127.0.0.1:{port}/metrics").text
             doctor = passerby("doctor", *site, "--json", code=1).stdout
@@ -96,6 +98,19 @@ def test_a_reader_that_falls_behind_skips_to_the_present(loop, tmp_path):
             first = next(frames)
             time.sleep(6)
             assert [next(frames) for _ in range(8)][-1].seconds - first.seconds > 3.5
+
+
+def test_frames_that_arrive_in_bursts_keep_their_spacing_and_a_jump_of_the_cameras_clock_is_not_followed(
+    loop, monkeypatch
+):
+    monkeypatch.setattr(LiveVideo, "is_live", True)
+    with LiveVideo(parse_sources([str(loop)])[0]) as video:
+        placed = []
+        for number in range(1200):
+            video._arrived = 1000 + 4 * (number // 40)
+            placed.append(video._placed(number / 10 + 600 * (number >= 800)))
+    steps = np.diff(placed)
+    assert (np.mean((steps > 0.08) & (steps < 0.11)) > 0.99, abs(placed[-1] - 116) < 4.5) == (True, True)
 
 
 def test_a_password_is_quoted_into_its_url_and_never_into_an_error(tmp_path, monkeypatch):

@@ -158,6 +158,14 @@ def test_time_runs_forwards_whatever_the_timestamps(timestamps):
     assert all(earlier < later for earlier, later in pairwise(seconds))
 
 
+@pytest.mark.parametrize(
+    ("timestamps", "expected"),
+    [([0, 1, 1800, 3, 4], [0, 1, 2, 3, 4]), ([0, 1, 1800, 1801, 1802], [0, 1, 2, 1801, 1802])],
+)
+def test_a_long_gap_is_believed_and_one_bad_timestamp_is_not(timestamps, expected):
+    assert list(map(Timeline(1).advance, timestamps)) == expected
+
+
 def test_sharp_clear_crops_are_chosen_over_blurred_or_covered_ones():
     box, frame = np.array([20.0, 20, 60, 116]), np.zeros((140, 120, 3), np.uint8)
     frame[20:116, 20:60] = scenes.figure(1)

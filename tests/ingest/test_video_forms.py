@@ -34,6 +34,7 @@ FORMS = {
     "late start.ts": f"{X264} -output_ts_offset 5000",
     "jitter.mkv": f"{X264} -vf settb=1/1000,setpts=PTS+40*random(0) -fps_mode passthrough -enc_time_base 1/1000",
     "wrapping.ts": f"{X264} -output_ts_offset 95437",
+    "mislabelled.mkv": f"{X264} -colorspace ycgco",
     "night.mp4": f"{X264} -vf format=gray,lut=y=val/5 -pix_fmt yuv420p",
     "-a=b: 'café' %d.MP4": X264,
 }
@@ -98,6 +99,12 @@ def test_damage_in_the_middle_is_said_and_the_rest_is_read(clean, log, settings,
     failures, clusters = run(log, settings, path)
     assert "damaged" in failures[0]
     assert_walks([each for each in clusters if not 4 < each.start < 8.5], WALKS[:3] + WALKS[6:])
+
+
+def test_joined_recordings_whose_stream_changes_are_not_passed_as_whole(clean, log, settings, tmp_path):
+    parts = [ffmpeg(clean, f"{X264} -mpegts_start_pid {pid}", tmp_path / f"{pid}.ts") for pid in (256, 768)]
+    (joined := tmp_path / "joined.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    assert "another stream" in run(log, settings, joined)[0][0]
 
 
 def test_a_file_still_being_written_is_said_to_be_and_is_completed_later(clean, log, settings, tmp_path):

@@ -66,6 +66,8 @@ def test_the_client_searches_every_way_with_filters_pages_and_identities(server,
         assert refused.value.people == client.people(frame)
         assert found(frame, box=refused.value.people[0]["box"])[0] == server.clusters[1].id
         assert len(found(frame, box="whole")) == 7
+        with pytest.raises(ApiError, match="whole frame"):
+            found(encode_jpeg(np.pad(scenes.frame_of(1, 3), ((500, 500), (0, 0), (0, 0)))))
         for box in ("1,2,3", "900,900,999,999", "nan,0,50,50"):
             with pytest.raises(ApiError, match="The box"):
                 found(frame, box=box)

@@ -66,7 +66,12 @@ def test_a_running_server_erases_an_identity_from_its_files(server, log, setting
     assert server.client.post("/v1/erasures", json={"identity": identity}).json()["erased"] == 1
     assert holders(settings.data, crop) == set()
     assert len(server.client.post("/v1/search", files={"image": crop}).json()["matches"]) == 5
-    for body in ({}, {"camera": "cam0", "snice": "2026-01-01T00:00:00Z"}, {"camera": "cam0", "identity": identity}):
+    for body in (
+        {},
+        {"until": "0001-01-01T00:00:00+10:00"},
+        {"camera": "cam0", "snice": "2026-01-01T00:00:00Z"},
+        {"camera": "cam0", "identity": identity},
+    ):
         assert server.client.post("/v1/erasures", json=body).status_code == 422
 
 
@@ -101,3 +106,24 @@ def test_two_nodes_on_kafka_agree_and_one_that_was_away_catches_up(settings, kaf
             erase(Target(camera="cam0"), Asker("test"), log, gallery, identities)
         shutil.rmtree(one.data)
         assert found(log, other) == found(log, one) == {each.id for each in clusters[1::2]}
+
+
+def test_an_erasure_that_fails_halfway_is_finished_by_the_next_reader(log, settings, monkeypatch):
+    publish_clusters(log, clusters := scenes.site(2))
+    with Node(log, settings) as node, monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        node.catch_up()
+        publish = log.publish
+        patch.setattr(
+            log, "publish", lambda topic, messages: 1 / 0 if topic is Topic.CLUSTERS else publish(topic, messages)
+        )
+        erase(Target([clusters[0].id]), Asker("test"), log, node.gallery, node.identities)
+    assert len(found(log, settings)) == 3
+    assert holders(settings.data, clusters[0].crops[0].jpeg) == set()
+
+
+def test_a_time_range_takes_unreadable_messages_too(log, settings):
+    good = scenes.cluster(1, 0)
+    publish_clusters(log, [replace(good, crops=(*good.crops, replace(good.crops[0], jpeg=b"no picture")))])
+    assert (found(log, settings), holders(settings.data, good.crops[0].jpeg)) == (set(), {"log"})
+    answer("erase", "--since", int(scenes.START), "--yes", "--data", settings.data)
+    assert holders(settings.data, good.crops[0].jpeg) == set()

@@ -129,3 +129,13 @@ def test_a_false_match_rate_falls_with_the_score_and_rises_with_the_gallery():
     assert rates == sorted(rates, reverse=True)
     assert calibration.rates(np.array([0.55, 0.75]), 10**6) == [0.5, 0.1]
     assert calibration.rates(np.array([0.55, 0.75]), 2 * 10**6) == [0.75, 0.19]
+
+
+def test_short_reads_are_not_taken_for_having_caught_up(log, settings, monkeypatch):
+    publish_clusters(log, scenes.site(5))
+    read = log.read
+    monkeypatch.setattr(log, "read", lambda topic, position, _=0: read(topic, position, 3))
+    with Node(log, settings) as node:
+        while not node.caught_up:
+            node._step()
+        assert node.indexed == 10

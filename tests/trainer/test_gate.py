@@ -61,17 +61,17 @@ def bare(number, camera="busy"):
 
 def test_a_track_that_was_learnt_from_is_never_held_back_later():
     learnt, held, below = hold_back([bare(number) for number in range(2000)], 0.25)
-    assert len(held) == 200
+    assert len(held) == 100
     assert hold_back(learnt[:300], below)[1] == []
 
 
 def test_the_pool_is_bounded_and_keeps_the_newest_the_past_and_quiet_cameras():
-    pool = Pool(200)
+    pool = Pool(400)
     for start in range(0, 5000, 100):
         clusters = [bare(number, "quiet" if number < 10 else "busy") for number in range(start, start + 100)]
         pool.add(Arrival(cluster.id, cluster, float(cluster.id)) for cluster in clusters)
         pool.trim(0)
-        assert len(pool.members) <= 200
+        assert len(pool.members) <= 400
     kept = set(map(int, pool.members))
     assert kept >= {*range(10), *range(4900, 5000)}
     assert len([number for number in kept if 10 <= number < 2500]) >= 10

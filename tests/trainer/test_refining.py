@@ -1,6 +1,7 @@
 import csv
 from contextlib import closing
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -62,7 +63,7 @@ def test_no_identity_breaks_a_cannot_link_or_an_answer(tracks, said, seed):
     for a, b in [pair for pair, same in pairs.items() if same and not joined[pair]]:
         assert any(f"c{a} = c{b} is set aside" in line for line in constraints.contradictions)
     vouched = Constraints([each._replace(track=each.id) for each in clusters], answers).group
-    for one, other in [(one, other) for one in clusters for other in clusters[: one.number]]:
+    for one, other in combinations(clusters, 2):
         gap = max(one.start - other.end, other.start - one.end)
         two_people = gap < 9 if one.camera != other.camera else gap <= 0 and one.track != other.track
         if two_people and vouched[one.number] != vouched[other.number]:
