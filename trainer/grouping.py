@@ -77,8 +77,12 @@ def _learn(
         return None, {}
     from .pcgrbm import PCGRBM  # loads torch and scikit-learn, which a small site need not wait for
 
-    machine = PCGRBM(random_state=seed).fit(points, must_link=must[~held_must], cannot_link=cannot[~held_cannot])
-    hidden = machine.transform(points)
+    # Standardising would blow up an embedding's faintest dimensions. After a rotation, all are alike.
+    turned = points @ np.linalg.qr(np.random.default_rng(seed).standard_normal(2 * points.shape[1:]))[0].astype(
+        np.float32
+    )
+    machine = PCGRBM(random_state=seed).fit(turned, must_link=must[~held_must], cannot_link=cannot[~held_cannot])
+    hidden = machine.transform(turned)
     learnt = unit(hidden - hidden[: len(clusters)].mean(0))
     tests = must[held_must][:MOST_HELD_BACK], cannot[held_cannot][:MOST_HELD_BACK]
     return learnt, {"plain": _score(points, *tests), "pcgrbm": _score(learnt, *tests)}
