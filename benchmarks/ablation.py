@@ -25,7 +25,7 @@ from passerby.ingest.importing import import_manifest
 from passerby.trainer import TCP
 from passerby.trainer.batches import Batches
 from passerby.trainer.devices import Team
-from passerby.trainer.head import BATCH_FACTOR, FIRST_ROUNDS, STEPS_PER_ROUND, fit_head
+from passerby.trainer.head import BATCH_FACTOR, ROUNDS, STEPS_PER_ROUND, fit_head
 from passerby.trainer.material import LabelledCrops, Material
 from passerby.trainer.ranking import rank
 from passerby.trainer.tuner import Tuner
@@ -34,9 +34,17 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, dropout, normalize, softplus
 
 SEEDS = (0, 1, 2)
-STEPS = FIRST_ROUNDS * STEPS_PER_ROUND
+STEPS = ROUNDS * STEPS_PER_ROUND
 BASELINE_LEARNING_RATE = 3e-3
-ADDITIONS = ("whiten", "camera_aware", "link_tracks", "remember_centroids", "leave_one_out", "split_switches")
+ADDITIONS = (
+    "whiten",
+    "camera_aware",
+    "link_tracks",
+    "time_links",
+    "remember_centroids",
+    "leave_one_out",
+    "split_switches",
+)
 
 
 class Study:

@@ -2,12 +2,12 @@
 
 from ..core.settings import Settings
 from .live import LiveVideo
-from .sequences import Sequence
+from .sequences import PictureFolder
 from .sources import Source
 from .video import Recording, Video
 
 
 def open_source(source: Source, settings: Settings) -> Recording:
     if source.pictures:
-        return Sequence(source, settings.pictures_per_second)
+        return PictureFolder(source, settings.pictures_per_second)
     return Video(source, settings.threads) if source.is_file else LiveVideo(source)

@@ -16,7 +16,7 @@ from .video import BadVideo, Recording
 
 
 class _Picture(Frame):
-    def __init__(self, seconds: float, path: Path, owner: "Sequence") -> None:
+    def __init__(self, seconds: float, path: Path, owner: "PictureFolder") -> None:
         super().__init__(seconds)
         self._path, self._owner = path, owner
 
@@ -29,7 +29,7 @@ class _Picture(Frame):
         return self._owner.last
 
 
-class Sequence(Recording):
+class PictureFolder(Recording):
     """Only the pictures that are looked at are decoded."""
 
     def __init__(self, source: Source, per_second: float | None) -> None:

@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import httpx
 from running import background, eventually, free_port, listening, missing
@@ -73,9 +72,9 @@ class Broker:
     def __init__(self, folder):
         if not (control := os.environ.get("TEST_KAFKA_CONTROL")):
             missing("no broker to kill: set TEST_KAFKA_CONTROL")
-        self.port, self.folder, self._control = free_port(), Path(folder), control
+        self.port, self.keeper_port, self._control = free_port(), free_port(), control
         self.address = f"127.0.0.1:{self.port}"
-        self._variables = {"KAFKA_DATA": str(folder), "KAFKA_PORT": str(self.port), "ZK_PORT": str(free_port())}
+        self._variables = {"KAFKA_DATA": str(folder), "KAFKA_PORT": str(self.port), "ZK_PORT": str(self.keeper_port)}
         self("start")
 
     def __call__(self, action):
