@@ -25,7 +25,7 @@ from passerby.ingest.importing import import_manifest
 from passerby.trainer import TCP
 from passerby.trainer.batches import Batches
 from passerby.trainer.devices import Team
-from passerby.trainer.head import BATCH_FACTOR, ROUNDS, STEPS_PER_ROUND, fit_head
+from passerby.trainer.head import BATCH_FACTOR, MOST_DROPOUT, ROUNDS, STEPS_PER_ROUND, fit_head
 from passerby.trainer.material import LabelledCrops, Material
 from passerby.trainer.ranking import rank
 from passerby.trainer.tuner import Tuner
@@ -36,6 +36,7 @@ from torch.nn.functional import cross_entropy, dropout, normalize, softplus
 SEEDS = (0, 1, 2)
 STEPS = ROUNDS * STEPS_PER_ROUND
 BASELINE_LEARNING_RATE = 3e-3
+PARTS = ("baselines", "ours", "teacher", "conflicts")
 ADDITIONS = (
     "whiten",
     "camera_aware",
@@ -122,7 +123,7 @@ class Study:
                 np.concatenate([labels[labelled], classes + numbered(groups[unlabelled].tolist())])
             )
             vectors = normalize(
-                dropout(self.standard[np.concatenate([labelled, unlabelled])], Settings().dropout) @ projection
+                dropout(self.standard[np.concatenate([labelled, unlabelled])], MOST_DROPOUT) @ projection
             )
             optimiser.zero_grad()
             (
@@ -194,20 +195,26 @@ def _triplet_loss(vectors: Tensor, targets: Tensor) -> Tensor:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("stream", type=Path)
-    study = Study(parser.parse_args().stream)
-    study.score("labelled quarter only", lambda seed: study.baseline(seed, study.quarter(seed), None))
-    study.score("softmax on cluster ids", lambda seed: study.baseline(seed, study.tracks, None))
-    study.score("self-training from the labelled quarter", study.self_training)
-    study.score("triplet loss", lambda seed: study.baseline(seed, None, "triplet"))
-    study.score("TCP unsupervised", lambda seed: study.baseline(seed, None, "tcp"))
-    study.score("TCP with the labelled quarter", lambda seed: study.baseline(seed, study.quarter(seed), "tcp"))
-    study.score("softmax on true labels", lambda seed: study.baseline(seed, study.truth, None))
-    study.score("passerby unsupervised", study.ours)
-    study.score("passerby with the labelled quarter", lambda seed: study.ours(seed, study.quarter(seed)))
-    for addition in ADDITIONS:
-        study.score(
-            f"passerby without {addition}", lambda seed, addition=addition: study.ours(seed, **{addition: False})
-        )
-    for gap in (120, 0):
-        study.conflicts(gap)
-    study.teacher()
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    options = parser.parse_args()
+    study = Study(options.stream)
+    if "baselines" in options.parts:
+        study.score("labelled quarter only", lambda seed: study.baseline(seed, study.quarter(seed), None))
+        study.score("softmax on cluster ids", lambda seed: study.baseline(seed, study.tracks, None))
+        study.score("self-training from the labelled quarter", study.self_training)
+        study.score("triplet loss", lambda seed: study.baseline(seed, None, "triplet"))
+        study.score("TCP unsupervised", lambda seed: study.baseline(seed, None, "tcp"))
+        study.score("TCP with the labelled quarter", lambda seed: study.baseline(seed, study.quarter(seed), "tcp"))
+        study.score("softmax on true labels", lambda seed: study.baseline(seed, study.truth, None))
+    if "ours" in options.parts:
+        study.score("passerby unsupervised", study.ours)
+        study.score("passerby with the labelled quarter", lambda seed: study.ours(seed, study.quarter(seed)))
+        for addition in ADDITIONS:
+            study.score(
+                f"passerby without {addition}", lambda seed, addition=addition: study.ours(seed, **{addition: False})
+            )
+    if "teacher" in options.parts:
+        study.teacher()
+    if "conflicts" in options.parts:
+        for gap in (120, 0):
+            study.conflicts(gap)

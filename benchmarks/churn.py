@@ -47,7 +47,8 @@ if __name__ == "__main__":
         flags = [part for pair in shared.items() for part in ("--set", "=".join(pair))]
 
         def swap() -> None:
-            served[Models(log, settings).publish(waiting[0], 0, 0, {}).name] = waiting.pop(0)
+            model = waiting.pop(0)
+            served[Models(log, settings).publish(model, 0, 0, {}).name] = model
 
         @cache
         def vector(version: str, name: str, crops: int) -> np.ndarray:
