@@ -37,12 +37,14 @@ if __name__ == "__main__":
                 ]
                 for name in ("boxmot", "roboflow")
             }
+            sparse = measure(*options.peer, looped, tracks, "--stride", 6, "--frames", 2 * options.peer_frames)
             passerby("track", video, "--out", tracks)
             report(
                 clip=clip.name,
                 frames=frames,
                 fps=frames / ours.seconds,
                 **peers,
+                boxmot_stride_6=sparse.json["fps"],
                 ratio=frames / ours.seconds / max(peers.values()),
                 decoding=frames / decoding.seconds,
                 megabytes=ours.peak_megabytes,

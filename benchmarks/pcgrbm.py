@@ -13,6 +13,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from active_semi_clustering.exceptions import EmptyClustersException
 from active_semi_clustering.semi_supervised.pairwise_constraints import PCKMeans
 from aligned_ranks import aligned_ranks, p_value, statistic
 from market import read
@@ -114,9 +115,9 @@ def cross_validate(
                     results[f"{method}, {name}"].append(
                         scores(truth, cluster(method, features, known, truth.max() + 1, seed), held)
                     )
-                except Exception as error:  # the library's k-means gives up when a cluster empties
+                except EmptyClustersException as error:  # the library's k-means gives up when a cluster empties
                     report(gave_up=method, features=name, error=type(error).__name__)
-    return {name: np.mean(each, 0) for name, each in results.items()}
+    return {name: np.mean(each, 0) for name, each in results.items() if each}
 
 
 def headline(sets: dict[str, Labelled], seeds: int) -> None:
@@ -169,6 +170,7 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, default=Path("pcgrbm.svg"))
     options = parser.parse_args()
     warnings.simplefilter("ignore")
+    np.seterr("ignore")  # the constrained k-means' package makes every underflow an error
     chosen = other_sets() if options.part == "others" else paper_sets(options.faces, options.stream)
     if options.part == "table":
         table(chosen, options.folds)

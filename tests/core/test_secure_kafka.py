@@ -21,7 +21,8 @@ def test_tls_and_sasl_against_a_real_broker(tmp_path):
     java, port, inner = [f"{kafka}/jdk/bin/java", "-cp", f"{kafka}/libs/*"], free_port(), free_port()
     for line in (
         "req -x509 -newkey rsa:2048 -nodes -keyout key -out ca -subj /CN=test -addext subjectAltName=IP:127.0.0.1",
-        f"pkcs12 -export -inkey key -in ca -out store -passout pass:{SECRET} -macalg sha1 -keypbe PBE-SHA1-3DES -certpbe NONE",
+        f"pkcs12 -export -inkey key -in ca -out store -passout pass:{SECRET}"
+        " -macalg sha1 -keypbe PBE-SHA1-3DES -certpbe NONE",
     ):
         subprocess.run(["openssl", *line.split()], cwd=tmp_path, check=True, capture_output=True)
     with closing(Broker(tmp_path / "plain")) as plain:
