@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from .association import affinity, assign, colour_agreement
-from .boxes import from_centre_form, sizes, to_centre_form
+from .boxes import from_centre_form, shared_area, sizes, to_centre_form
 from .motion import BoxFilter
 
 CONFIDENT_SCORE = 0.5
 NEW_TRACK_SCORE = 0.6
+CROWDED_SHARE, CROWDED_SCORE = 0.3, 0.72
 CONFIDENT_AFFINITY = 0.17
 WEAK_AFFINITY = 0.45
 MAX_UNSEEN_SECONDS = 1.5
@@ -90,7 +91,7 @@ class Tracker:
                 track.colours = np.where(np.isnan(blend), colours[column], blend)
         # A box that is not there again at the next look was most likely no person.
         self._tracks = [track for track in self._tracks if track.sightings > 1]
-        for column in sorted(set(np.flatnonzero(detections[:, 4] >= NEW_TRACK_SCORE).tolist()) - set(matches.values())):
+        for column in self._newcomers(detections, set(matches.values())):
             self._started += 1
             self._tracks.append(_Track(self._started, BoxFilter(detections[column]), time, colours[column]))
             sighted.append((self._tracks[-1], column))
@@ -102,6 +103,17 @@ class Tracker:
     def forget(self) -> None:
         """End every track, as when the picture changes size."""
         self._tracks = []
+
+    def _newcomers(self, detections: np.ndarray, taken: set[int]) -> list[int]:
+        """A doubtful box on top of someone who is being followed is more often a part of them than a new person."""
+        columns = [each for each in np.flatnonzero(detections[:, 4] >= NEW_TRACK_SCORE).tolist() if each not in taken]
+        if not (columns and self._tracks):
+            return columns
+        boxes, followed = detections[columns], from_centre_form(np.array([each.motion.state for each in self._tracks]))
+        covered = shared_area(boxes, followed).max(1) / sizes(boxes).prod(1) > CROWDED_SHARE
+        return [
+            column for column, crowded in zip(columns, covered) if not crowded or detections[column, 4] >= CROWDED_SCORE
+        ]
 
     def _match(self, detections: np.ndarray, colours: np.ndarray, previous: float, step: float) -> dict[int, int]:
         if not (self._tracks and len(detections)):
