@@ -33,7 +33,7 @@ from passerby.core.settings import Settings
 from passerby.serving.access import Tokens
 
 PART = 10_000
-QUERIES = 300
+QUERIES = 200
 
 
 class Crowd:

@@ -98,7 +98,7 @@ class Index:
             self._rows, self._removed, self._rows_when_built = len(kept), 0, len(kept) if codes else 0
             self._resize(self._rows)
             self._codes, self._on_gpu = codes, bool(codes and gpus())
-            self._probes = 0 if self._on_gpu or not codes else codes.nlist
+            self._probes = 0 if self._on_gpu or not codes else _lists(codes)
         if self._probes:
             self._probes = self._fewest_probes()
 
@@ -151,7 +151,7 @@ class Index:
         allowed = self._column("alive")
         if only.cameras:
             codes = [self._cameras[camera] for camera in only.cameras if camera in self._cameras]
-            allowed = allowed & np.isin(self._column("cameras"), codes, kind="sort")
+            allowed = allowed & _among(self._column("cameras"), codes)
         if only.since > -math.inf:
             allowed = allowed & (self._column("ends") >= only.since)
         if only.until < math.inf:
@@ -165,7 +165,7 @@ class Index:
             bits = np.packbits(allowed, bitorder="little") if count < len(self) else None
             # The fewer that a filter keeps, the further away its best matches lie.
             parameters = faiss.SearchParametersIVF()
-            parameters.nprobe = min(self._codes.nlist, math.ceil(probes * (len(self) / count) ** 0.25))
+            parameters.nprobe = min(_lists(self._codes), math.ceil(probes * (len(self) / count) ** 0.25))
             selector = None if bits is None else faiss.IDSelectorBitmap(bits)  # pyright: ignore[reportCallIssue]
             parameters.sel = selector
             rows = self._codes.search(vector[None], wanted, params=parameters)[1][0]
@@ -188,10 +188,11 @@ class Index:
         else:
             lists = round(math.sqrt(len(rows)))
             parts = dimension // next(width for width in (4, 2, 1) if dimension % width == 0)
-            codes = faiss.index_factory(dimension, f"IVF{lists},PQ{parts}x4fs", faiss.METRIC_INNER_PRODUCT)
-            codes.cp.niter = 8
-            sample = np.random.default_rng(0).choice(rows, TRAINING_ROWS_PER_LIST * lists, replace=False)
-            codes.train(self._vectors[sample])
+            sample = self._vectors[np.random.default_rng(0).choice(rows, TRAINING_ROWS_PER_LIST * lists, replace=False)]
+            inner: Any = faiss.index_factory(dimension, f"IVF{lists},PQ{parts}x4fs", faiss.METRIC_INNER_PRODUCT)
+            inner.cp.niter = 8
+            codes = faiss.IndexPreTransform(_even_rotation(sample, parts), inner)
+            codes.train(sample)
         for start in range(0, len(rows), 10_000):
             codes.add(self._vectors[rows[start : start + 10_000]])
         return codes
@@ -201,12 +202,12 @@ class Index:
         queries = self._vectors[np.random.default_rng(1).choice(self._rows, TRIAL_QUERIES)]
         truth = faiss.knn(queries, self._vectors[: self._rows], 11, faiss.METRIC_INNER_PRODUCT)[1][:, 1:]
         probes, alive = 8, self._column("alive")
-        while probes < self._codes.nlist:
+        while probes < _lists(self._codes):
             found = (self._candidates(query, CANDIDATES, alive, len(self), probes) for query in queries)
             if np.mean([np.isin(best, rows) for best, rows in zip(truth, found)]) >= WANTED_RECALL:
                 break
             probes = probes * 3 // 2
-        return min(probes * 5 // 4, self._codes.nlist)  # with a margin for the trial's luck, and for growth
+        return min(probes * 5 // 4, _lists(self._codes))  # with a margin for the trial's luck, and for growth
 
 
 def neighbours(vectors: np.ndarray, count: int, threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
@@ -220,11 +221,29 @@ def neighbours(vectors: np.ndarray, count: int, threads: int = 1) -> tuple[np.nd
         index.add(np.arange(len(vectors)), vectors)
         index.tidy()
         scored: Any = faiss.IndexRefine(index._codes, _flat(vectors))
-        scored.k_factor, index._codes.nprobe = 3, index._probes
+        scored.k_factor, faiss.extract_index_ivf(index._codes).nprobe = 3, index._probes
         scores, rows = scored.search(vectors, count + 1)
     # Among equal rows, a row need not be its own first find.
     others = np.argsort(rows == np.arange(len(rows))[:, None], axis=1, kind="stable")[:, :count]
     return np.take_along_axis(scores, others, 1), np.take_along_axis(rows, others, 1)
+
+
+def _even_rotation(sample: np.ndarray, parts: int) -> Any:
+    """Each part of a code has four bits, so the main directions are dealt out evenly among the parts."""
+    directions = np.linalg.eigh(np.cov(sample.T))[1].T.reshape(-1, parts, sample.shape[1])
+    directions[1::2] = directions[1::2, ::-1].copy()
+    rotation: Any = faiss.LinearTransform(sample.shape[1], sample.shape[1])
+    faiss.copy_array_to_vector(directions.swapaxes(0, 1).astype(np.float32).ravel(), rotation.A)
+    rotation.is_trained = True
+    return rotation
+
+
+def _among(values: np.ndarray, wanted: list[int]) -> np.ndarray:
+    return np.isin(values, wanted, kind="sort" if len(wanted) < 12 else "table")  # comparing is quicker for a few
+
+
+def _lists(codes: Any) -> int:
+    return faiss.extract_index_ivf(codes).nlist
 
 
 def _flat(vectors: np.ndarray) -> Any:
