@@ -22,6 +22,7 @@ class Measured:
     output: str
     seconds: float
     peak_megabytes: int
+    cpu_seconds: float
 
     @property
     def json(self) -> Any:
@@ -39,7 +40,7 @@ def measure(*arguments: object) -> Measured:
         errors.seek(0)
         if status:
             sys.exit(f"{arguments} failed:\n{errors.read()}")
-        return Measured(output.read(), seconds, used.ru_maxrss // 1024)
+        return Measured(output.read(), seconds, used.ru_maxrss // 1024, used.ru_utime + used.ru_stime)
 
 
 def passerby(*arguments: object) -> Measured:

@@ -73,7 +73,11 @@ def long(options: argparse.Namespace, scratch: Path) -> None:
         done = passerby(
             "ingest", looped(options.folder, 60 * minutes, scratch), "--data", scratch / str(minutes), "--json"
         )
-        report(minutes=minutes, ms_per_frame=1000 * done.seconds / done.json["frames"], megabytes=done.peak_megabytes)
+        report(
+            minutes=minutes,
+            cpu_ms_per_frame=1000 * done.cpu_seconds / done.json["frames"],
+            megabytes=done.peak_megabytes,
+        )
 
 
 def looped(clip: Path, seconds: float, scratch: Path) -> Path:
