@@ -222,7 +222,8 @@ def neighbours(vectors: np.ndarray, count: int, threads: int = 1) -> tuple[np.nd
         index.tidy()
         scored: Any = faiss.IndexRefine(index._codes, _flat(vectors))
         scored.k_factor, faiss.extract_index_ivf(index._codes).nprobe = 3, index._probes
-        scores, rows = scored.search(vectors, count + 1)
+        parts = [scored.search(vectors[start : start + 2000], count + 1) for start in range(0, len(vectors), 2000)]
+        scores, rows = map(np.concatenate, zip(*parts))
     # Among equal rows, a row need not be its own first find.
     others = np.argsort(rows == np.arange(len(rows))[:, None], axis=1, kind="stable")[:, :count]
     return np.take_along_axis(scores, others, 1), np.take_along_axis(rows, others, 1)
