@@ -26,6 +26,7 @@ for name, command in {
     "refine": searching.refine,
     "serve": searching.serve,
     "search": searching.search,
+    "answers": searching.answers,
     "embed": learning.embed,
     "eval": learning.evaluate,
     "status": site.status,

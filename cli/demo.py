@@ -9,7 +9,7 @@ from typer import Exit, Option
 
 from ..core.errors import PasserbyError
 from .options import with_settings
-from .searching import find, print_matches
+from .searching import find, print_result
 from .site import learn_and_index
 from .terminal import showing_progress, stop_on_signal
 from .video import INTERRUPTED
@@ -60,9 +60,9 @@ def demo(
             learn_and_index(log, settings, 1, stop, progress)
         if stop.is_set():
             raise Exit(INTERRUPTED)
-        matches = find(log, settings, [query], "campus", 5)
+        result = find(log, settings, [query], "campus", 5)
         print(f"\nSearching for {query}, a person cut from a frame that was not ingested:\n")
-        print_matches(matches)
+        print_result(result)
         print(f"\nThe page: {page_address(settings, Tokens(log).create('demo', 'admin', replace=True))}", flush=True)
         if wait or (wait is None and sys.stdin.isatty() and sys.stdout.isatty()):
             print(f"Drop {query} on it to see the matches as pictures. Ctrl-C stops it.", flush=True)

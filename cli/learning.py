@@ -143,22 +143,21 @@ def models(
         elif action == "reset":
             store.reset()
         versions = store.versions()
+    roles = {"served": versions.served, "pinned": versions.choice.pinned, "champion": versions.champion}
     if json:
-        return print_json(
-            {"served": versions.served, "pinned": versions.choice.pinned, "versions": [*versions.kept.values()]}
-        )
-    rows = [("base", "", "", "")] + [
-        (
-            each.name,
-            iso(each.created),
-            each.clusters,
-            ", ".join(f"{exam} {score:.3f}" for exam, score in each.scores.items()),
-        )
+        return print_json(roles | {"versions": [*versions.kept.values()]})
+    rows = [("base", "", "", "", "")] + [
+        (each.name, iso(each.created), each.clusters, _listed(each.scores), _listed(each.base_scores))
         for each in versions.kept.values()
     ]
-    served = "served, pinned" if versions.choice.pinned else "served"
-    header = ["Version", "Made", "Clusters", "Scores at the gate", ""]
-    print_table(header, [(*row, served if row[0] == versions.served else "") for row in rows])
+    print_table(
+        ["Version", "Made", "Clusters", "Scores at the gate", "The base's", ""],
+        [(*row, ", ".join(role for role, name in roles.items() if name == row[0])) for row in rows],
+    )
+
+
+def _listed(scores: dict[str, float]) -> str:
+    return ", ".join(f"{exam} {score:.3f}" for exam, score in scores.items())
 
 
 def _chosen_model(settings: "Settings", base: bool, version: str | None) -> "Embedder":

@@ -9,7 +9,7 @@ from typer import Argument, Option, confirm
 from ..core.errors import PasserbyError
 from ..core.times import iso
 from .options import Json, Reason, Since, Until, asker, moment, require_site, with_settings
-from .terminal import print_json, print_table
+from .terminal import print_json, print_records
 
 if TYPE_CHECKING:
     from ..core.settings import Settings
@@ -76,7 +76,7 @@ def tokens(
             return print_json({"name": name, "role": role, "token": secret}) if json else print(secret)
         if name:
             store.revoke(name)
-        _print_records(
+        print_records(
             [{"name": each.name, "role": each.role, "created": iso(each.created)} for each in store.all().values()],
             json,
         )
@@ -103,13 +103,4 @@ def audit(settings: "Settings", json: Json = False) -> None:
         }
         for each in searches
     ]
-    _print_records(records, json)
-
-
-def _print_records(records: list[dict], json: bool) -> None:
-    if json:
-        print_json(records)
-    elif records:
-        print_table([name.capitalize() for name in records[0]], [list(record.values()) for record in records])
-    else:
-        print("There are none.")
+    print_records(records, json)

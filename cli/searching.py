@@ -1,22 +1,30 @@
-"""Commands for finding people: serve, search and refine."""
+"""Commands for finding people: serve, search, refine and answers."""
 
 import csv
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
 from ..core.errors import PasserbyError
 from ..core.times import iso
 from .options import Json, Reason, Since, Until, asker, moment, require_site, require_writable, with_settings
-from .terminal import print_json, print_table, showing_progress, stop_on_signal
+from .terminal import print_json, print_records, print_table, showing_progress, stop_on_signal
 
 if TYPE_CHECKING:
     from ..core.gallery import Filter
     from ..core.log import Log
     from ..core.settings import Settings
-    from ..serving.results import Match
+    from ..serving.results import Result
+
+Clusters = list[str] | None
+WORDING = {
+    "likely": "This person was likely seen{where}. Check the pictures before you rely on it.",
+    "possible": "No match is sure{where}, and this person cannot be ruled out. These are the closest.",
+    "none": "Nobody like this was seen{where}. A poor picture or other clothes can hide someone. The closest follow.",
+}
 
 
 @with_settings("port", "host")
@@ -38,6 +46,8 @@ def search(
     on: Annotated[list[str] | None, Option(metavar="CAMERA", help="Only matches from it. May be repeated.")] = None,
     since: Since = None,
     until: Until = None,
+    confirmed: Annotated[Clusters, Option(metavar="CLUSTER", help="It is this person. May be repeated.")] = None,
+    rejected: Annotated[Clusters, Option(metavar="CLUSTER", help="It is someone else. May be repeated.")] = None,
     limit: Annotated[int, Option(min=1, help="How many matches to list.")] = 10,
     reason: Reason = "",
     json: Json = False,
@@ -48,11 +58,22 @@ def search(
     require_site(settings.data, settings.kafka)
     only = _window(settings, since, until, on)
     with open_log(settings) as log:
-        matches = find(log, settings, images, camera, limit, box=box, only=only, reason=reason)
+        result = find(
+            log,
+            settings,
+            images,
+            camera,
+            limit,
+            box=box,
+            only=only,
+            confirmed=confirmed or (),
+            rejected=rejected or (),
+            reason=reason,
+        )
     if json:
-        print_json(matches)
+        print_json([vars(each) | {"verdict": result.verdict} for each in result.matches])
     else:
-        print_matches(matches)
+        print_result(result, only)
 
 
 def find(
@@ -64,8 +85,10 @@ def find(
     *,
     box: str = "",
     only: "Filter | None" = None,
+    confirmed: Sequence[str] = (),
+    rejected: Sequence[str] = (),
     reason: str = "",
-) -> list["Match"]:
+) -> "Result":
     from ..core.gallery import EVERYTHING
     from ..core.images import read_image
     from ..serving.framing import ChooseAPerson, Framer
@@ -83,23 +106,32 @@ def find(
             raise PasserbyError(f"No cluster is from a camera called {min(unknown)!r}. See `passerby status`.")
         if camera and node.cameras and camera not in node.cameras:
             progress.say(
-                f"The model does not know the camera {camera!r}, so it allows for none. See `passerby status`."
+                f"The model does not know the camera {camera!r}, so it uses the nearest. See `passerby status`."
             )
         cameras = [camera] * len(pictures)
-        return node.search(pictures, asker(reason), cameras, only=only, limit=limit, detail="by picture")[1]
+        return node.search(
+            pictures,
+            asker(reason),
+            cameras,
+            only=only,
+            limit=limit,
+            confirmed=confirmed,
+            rejected=rejected,
+            detail="by picture",
+        )
 
 
-def print_matches(matches: Sequence["Match"]) -> None:
+def print_result(result: "Result", only: "Filter | None" = None) -> None:
+    matches, where = result.matches, only.in_words() if only else ""
     if not matches:
-        return print("Nobody was seen.")
-    if matches[0].false_match_rate is None:
-        print("Too few people have been seen to tell a likely match from a weak one.")
-    elif not matches[0].likely:
-        print("Nobody like this was seen. These are the closest.")
+        return print(f"Nobody was seen{where}.")
+    print(WORDING[result.verdict].format(where=where))
+    if result.verdict == "possible" and matches[0].false_match_rate is None:
+        print("The site is too small, or its model too new, to tell a likely match from a weak one.")
     rows = [
         (
             f"{each.score:.2f}",
-            "likely" if each.likely else "weak",
+            {True: "confirmed", False: "rejected", None: "likely" if each.likely else "weak"}[each.confirmed],
             "" if each.false_match_rate is None else f"{each.false_match_rate:.1%}",
             each.camera,
             each.start,
@@ -122,7 +154,7 @@ def refine(
     repeat: Annotated[bool, Option("--repeat", help="Run every refine_minutes, until stopped.")] = False,
     json: Json = False,
 ) -> None:
-    """Group clusters into identities with pcGRBM, and publish them."""
+    """Group clusters into identities, and publish them with the camera graph."""
     from ..core.audit import note
     from ..core.log import open_log
     from ..core.manifest import as_text
@@ -156,6 +188,40 @@ def refine(
     print(f"{report.clusters:,} clusters are {report.identities:,} identities, by model {report.model}.")
     print(f"Features: {report.features} (on held-back constraints: {scores}).")
     print(f"Embedded {report.embedded:,} clusters." if outcome.is_new else "Nothing has changed since the last run.")
+
+
+@with_settings()
+def answers(
+    settings: "Settings",
+    action: Annotated[Literal["list", "withdraw"], Argument()] = "list",
+    clusters: Annotated[
+        Clusters, Argument(metavar="[CLUSTER]...", help="One to list for, or the two answered.")
+    ] = None,
+    reason: Reason = "",
+    json: Json = False,
+) -> None:
+    """List people's answers on whether two clusters show one person, or withdraw one."""
+    from ..core.answers import Answers
+    from ..core.audit import note
+    from ..core.gallery import Gallery
+    from ..core.log import open_log
+
+    require_site(settings.data, settings.kafka)
+    clusters = clusters or []
+    if len(clusters) not in ((2,) if action == "withdraw" else (0, 1)):
+        raise PasserbyError("`withdraw` takes two clusters, and `list` one or none. See `passerby answers list`.")
+    with open_log(settings) as log, closing(Gallery(settings.data)) as gallery:
+        store = Answers(log).follow()
+        if action == "withdraw":
+            store.withdraw(clusters[0], clusters[1], asker(reason))
+            return print_json({"withdrawn": clusters}) if json else print("Withdrawn.")
+        while gallery.follow(log):
+            pass
+        listed = store.listed(gallery, clusters[0] if clusters else None)
+        note(
+            log, asker(reason), "browse", (name for each in listed for name in (each.first, each.second)), "", "answers"
+        )
+    print_records([vars(each) for each in listed], json)
 
 
 def _window(settings: "Settings", since: str | None, until: str | None, cameras: list[str] | None = None) -> "Filter":

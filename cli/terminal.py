@@ -100,3 +100,12 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         table.add_row(*(Text("".join(each if each.isprintable() else "?" for each in str(cell))) for cell in row))
     console = Console()
     (console if console.is_terminal else Console(width=400)).print(table)
+
+
+def print_records(records: list[dict], json: bool) -> None:
+    if json:
+        print_json(records)
+    elif records:
+        print_table([name.capitalize() for name in records[0]], [list(record.values()) for record in records])
+    else:
+        print("There are none.")

@@ -97,6 +97,16 @@ class Head:
         rows = np.array([known.get(camera, -1) for camera in cameras], int)
         return (features - self.means[rows]) / self.spreads[rows]
 
+    def likeliest_cameras(self, features: np.ndarray) -> list[str]:
+        """For each row, the camera whose statistics fit it best."""
+        if not self.cameras:
+            return [""] * len(features)
+        statistics = zip(self.means[:-1], self.spreads[:-1])
+        misfit = [
+            np.square((features - mean) / spread).sum(1) / 2 + np.log(spread).sum() for mean, spread in statistics
+        ]
+        return [self.cameras[row] for row in np.argmin(misfit, 0)]
+
     def __call__(self, features: np.ndarray, cameras: Sequence[str]) -> np.ndarray:
         return unit(self.standardise(features, cameras) @ self.projection)
 
@@ -112,6 +122,28 @@ class Head:
 
 
 @dataclass(frozen=True)
+class Fold:
+    """The clusters of some people, and a head that never saw them. None stands for the model's own head."""
+
+    clusters: tuple[str, ...]
+    head: Head | None = None
+
+
+def folds_to_bytes(folds: Sequence[Fold]) -> bytes:
+    parts = {str(number): fold.head.to_bytes() for number, fold in enumerate(folds) if fold.head}
+    parts["clusters"] = json.dumps([fold.clusters for fold in folds]).encode()
+    return safetensors.numpy.save({name: np.frombuffer(part, np.uint8) for name, part in parts.items()})
+
+
+def folds_from_bytes(data: bytes) -> tuple[Fold, ...]:
+    parts = {name: part.tobytes() for name, part in safetensors.numpy.load(data).items()}
+    return tuple(
+        Fold(tuple(clusters), Head.from_bytes(parts[str(number)]) if str(number) in parts else None)
+        for number, clusters in enumerate(json.loads(parts["clusters"]))
+    )
+
+
+@dataclass(frozen=True)
 class Embedder:
     """One model version. Its vectors must never meet another version's."""
 
@@ -119,6 +151,7 @@ class Embedder:
     backbone: Backbone
     head: Head
     created: float = 0.0
+    folds: tuple[Fold, ...] = ()  # who can stand in for a stranger, at the gate and in calibration
 
     def __call__(
         self, pictures: Sequence[Picture], cameras: Sequence[str] | None = None, progress: Progress = SILENT
@@ -131,3 +164,10 @@ class Embedder:
             vectors[span] = self.head(self.backbone(pictures[span]), cameras[span])
             progress.update("Embedding", min(span.stop, len(pictures)), len(pictures))
         return vectors
+
+    def queries(self, pictures: Sequence[Picture], cameras: Sequence[str] | None = None) -> np.ndarray:
+        """As above, but a picture from no known camera is taken to be from the one that it looks most like."""
+        features = self.backbone(pictures)
+        guesses = self.head.likeliest_cameras(features)
+        named = zip(cameras or guesses, guesses)
+        return self.head(features, [camera if camera in self.head.cameras else guess for camera, guess in named])

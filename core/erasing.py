@@ -5,20 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .audit import Asker, note
-from .errors import PasserbyError
+from .errors import BadRequest, NotFound
 from .gallery import Filter, Gallery
 from .identities import Identities
 from .log import Log, Message, Topic
 from .records import LAST_SECOND, Erasure, digest, encode
 from .times import iso
-
-
-class NotFound(PasserbyError):
-    """A cluster or identity that the site does not hold."""
-
-
-class BadRequest(PasserbyError):
-    """Arguments that make no sense together."""
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from .erasures import read_erasures
 from .log import Log, Message, Position, Topic
 from .records import Cluster, decode, encode
 from .scrubbing import scrub_folder
+from .times import iso
 
 if TYPE_CHECKING:
     from .clusters import Arrival
@@ -39,6 +40,11 @@ CREATE INDEX by_backbone ON features (backbone);
 CREATE TABLE removed (serial INTEGER PRIMARY KEY, number INTEGER NOT NULL);
 INSERT INTO state VALUES ('identity', lower(hex(randomblob(8))))
 """
+FORMAT_3 = """
+ALTER TABLE sightings ADD COLUMN path BLOB NOT NULL DEFAULT x'';
+ALTER TABLE sightings ADD COLUMN frame_size TEXT NOT NULL DEFAULT 'null';
+ALTER TABLE sightings ADD COLUMN may_be_thing INTEGER NOT NULL DEFAULT 0
+"""
 NOTE_REMOVALS = """
 CREATE TRIGGER note_removal AFTER DELETE ON clusters BEGIN
     INSERT INTO removed VALUES (NULL, old.number);
@@ -59,6 +65,15 @@ class Sighting(NamedTuple):
     crops: int
     imported_as: str
     beside: tuple[str, ...] | None
+    path: bytes = b""
+    frame_size: tuple[int, int] | None = None
+    may_be_thing: bool = False
+
+
+def without_things(sightings: Sequence[Sighting]) -> list[Sighting]:
+    """Leaves out tracks that may be things. One that moved at last was someone all along."""
+    moved = {(each.camera, each.track) for each in sightings if not each.may_be_thing}
+    return [each for each in sightings if (each.camera, each.track) in moved]
 
 
 @dataclass(frozen=True)
@@ -68,6 +83,12 @@ class Filter:
     cameras: tuple[str, ...] = ()
     since: float = -math.inf
     until: float = math.inf
+
+    def in_words(self) -> str:
+        """To follow "seen". Empty if it keeps everything."""
+        cameras = f" on {' or '.join(map(repr, self.cameras))}" if self.cameras else ""
+        since = f" from {iso(self.since)}" if self.since > -math.inf else ""
+        return cameras + since + (f" until {iso(self.until)}" if self.until < math.inf else "")
 
 
 EVERYTHING = Filter()
@@ -87,7 +108,7 @@ class Gallery:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.database = Database(folder / FILE_NAME, SCHEMA, [_add_sightings])
+        self.database = Database(folder / FILE_NAME, SCHEMA, [_add_sightings, _add_paths])
         self.identity: str = self.database.get("identity")
 
     def position(self, name: str = "position") -> Position:
@@ -119,7 +140,9 @@ class Gallery:
                         [arrival.id, arrival.published, record],
                     )
                 ):
-                    _store_sighting(self.database, number, arrival.cluster)
+                    each = arrival.cluster
+                    motion = [each.path, json.dumps(each.frame_size), each.may_be_thing]
+                    _store_sighting(self.database, [number, *_format_2_columns(each), *motion])
             self.database.put("position", msgspec.json.encode(position))
 
     def take_removed(self) -> list[int]:
@@ -161,6 +184,15 @@ class Gallery:
     def numbers(self) -> list[int]:
         return json.loads(self.database.value("SELECT json_group_array(number) FROM clusters INDEXED BY by_age"))
 
+    def numbers_by_id(self) -> dict[str, int]:
+        return dict(self.database.rows("SELECT id, number FROM clusters"))
+
+    def first_published_after(self, time: float) -> int:
+        """The number from which every cluster was published after this time."""
+        return 1 + (
+            self.database.value("SELECT max(number) FROM clusters INDEXED BY by_age WHERE published <= ?", [time]) or 0
+        )
+
     def count(self, up_to: int = 2**62) -> int:
         return self.database.value("SELECT count(*) FROM clusters INDEXED BY by_age WHERE number <= ?", [up_to])
 
@@ -182,7 +214,10 @@ class Gallery:
 
     def _sightings(self, condition: str, values: Sequence[object]) -> list[Sighting]:
         rows = self.database.rows(f"SELECT * FROM sightings WHERE {condition}", values)
-        return [Sighting(*row[:-1], _BESIDE.decode(row[-1])) for row in rows]  # pyright: ignore[reportCallIssue]
+        return [
+            Sighting._make([*seen, _BESIDE.decode(beside), path, _FRAME_SIZE.decode(size), bool(thing)])
+            for *seen, beside, path, size, thing in rows
+        ]
 
     def _follow_erasures(self, log: Log) -> None:
         """Every gallery does each erasure in full, so one that failed halfway, or raced a writer, is finished."""
@@ -201,11 +236,21 @@ class Gallery:
 
 
 _BESIDE = msgspec.json.Decoder(tuple[str, ...] | None)
+_FRAME_SIZE = msgspec.json.Decoder(tuple[int, int] | None)
 
 
-def _store_sighting(database: Database, number: int, each: Cluster) -> None:
+def _format_2_columns(each: Cluster) -> list[object]:
     seen = [each.id, each.camera, each.track, each.start, each.end, len(each.crops), each.imported_as]
-    database.rows("INSERT INTO sightings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", [number, *seen, json.dumps(each.beside)])
+    return [*seen, json.dumps(each.beside)]
+
+
+def _store_sighting(database: Database, values: Sequence[object]) -> None:
+    database.rows(f"INSERT INTO sightings VALUES ({', '.join('?' * len(values))})", values)
+
+
+def _add_paths(database: Database) -> None:
+    for statement in FORMAT_3.split(";"):
+        database.rows(statement)
 
 
 def _add_sightings(database: Database) -> None:
@@ -214,4 +259,4 @@ def _add_sightings(database: Database) -> None:
     number = 0
     while rows := database.rows("SELECT number, record FROM clusters WHERE number > ? ORDER BY 1 LIMIT 256", [number]):
         for number, record in rows:
-            _store_sighting(database, number, decode(record, Cluster))
+            _store_sighting(database, [number, *_format_2_columns(decode(record, Cluster))])

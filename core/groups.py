@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 
 def numbered(names: Sequence[object]) -> np.ndarray:
@@ -21,3 +22,28 @@ def sum_by(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
     count = len(groups)
     shape = (groups.max(initial=-1) + 1, count)
     return sparse.csr_array((np.ones(count, values.dtype), (groups, np.arange(count))), shape) @ values
+
+
+def ragged(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For rows with these numbers of items: each item's row, and its place in that row."""
+    rows = np.repeat(np.arange(len(counts)), counts)
+    return rows, np.arange(len(rows)) - np.repeat(np.cumsum(counts) - counts, counts)
+
+
+def row_dots(vectors: np.ndarray, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """The dot product of each pair of rows, a part at a time to bound memory."""
+    parts = (slice(start, start + 4096) for start in range(0, max(len(one), 1), 4096))
+    return np.concatenate([np.einsum("ij,ij->i", vectors[one[part]], vectors[other[part]]) for part in parts])
+
+
+def distinct_pairs(pairs: np.ndarray) -> np.ndarray:
+    """n x 2, each once with the lower number first, and none of a number with itself."""
+    low, high, size = pairs.min(1), pairs.max(1), pairs.max(initial=0) + 1
+    keys = np.sort((low * size + high)[low != high])
+    return np.column_stack(np.divmod(keys[np.diff(keys, prepend=-1) > 0], size))
+
+
+def connected(links: np.ndarray, count: int) -> np.ndarray:
+    """A group's number for each of `count` rows, by the transitive closure of n x 2 links."""
+    graph = sparse.coo_array((np.ones(len(links)), tuple(links.T)), (count, count))
+    return connected_components(graph, directed=False)[1]

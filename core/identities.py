@@ -68,6 +68,10 @@ class Identities:
         )
         return dict(self._database.rows(query, [as_json(identities)]))
 
+    def all(self) -> list[tuple[str, str]]:
+        """Every cluster that has an identity, with it."""
+        return self._database.rows(f"SELECT cluster, {IN_FORCE} AS held FROM members WHERE held IS NOT NULL")
+
     def publish(self, log: Log, identities: Mapping[str, str], refinement: Refinement) -> None:
         before, run = self.of(identities), refinement.run
         # What a failed run left would take effect with this one's number, so it is put back first.

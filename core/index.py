@@ -19,6 +19,7 @@ TRAINING_ROWS_PER_LIST = 40
 REBUILD_GROWTH = 3
 REBUILD_WASTE = 0.25  # share of rows that were removed
 GPU_MOST_RESULTS = 2048
+ALL_ROWS = slice(None)
 COLUMNS = {"numbers": np.int64, "cameras": np.int32, "starts": np.float64, "ends": np.float64, "alive": np.bool_}
 
 
@@ -73,9 +74,7 @@ class Index:
         if not (len(numbers) and self._rows):
             return
         with self._lock:
-            held = self._column("numbers")
-            rows = np.searchsorted(held, numbers).clip(max=self._rows - 1)
-            rows = np.unique(rows[(held[rows] == numbers) & self._column("alive")[rows]])
+            rows = self._held(np.asarray(numbers))
             self._removed += len(rows)
             self._vectors[rows] = 0
             for name in COLUMNS.keys() - {"numbers"}:
@@ -117,6 +116,12 @@ class Index:
             rows, scores = self._best(vector, rows, limit)
             return list(zip(self._columns["numbers"][rows].tolist(), scores.tolist())), count
 
+    def rows_of(self, numbers: np.ndarray, only: Filter = EVERYTHING) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Those of `numbers` that are held, their vectors, and whether the filter keeps each."""
+        with self._lock:
+            rows = self._held(numbers)
+            return self._columns["numbers"][rows], self._vectors[rows], self._allowed(only, rows)
+
     def arrays(self) -> dict[str, np.ndarray]:
         """All that `from_arrays` needs, without copies. For the thread that writes."""
         on_cpu = self._codes and not self._on_gpu
@@ -147,15 +152,22 @@ class Index:
         for array in (self._vectors, *self._columns.values()):
             array.resize((rows, *array.shape[1:]), refcheck=False)
 
-    def _allowed(self, only: Filter) -> np.ndarray:
-        allowed = self._column("alive")
+    def _held(self, numbers: np.ndarray) -> np.ndarray:
+        """The rows, rising, of those of `numbers` that are held."""
+        if not self._rows:
+            return np.zeros(0, np.int64)
+        rows = np.searchsorted(self._column("numbers"), numbers).clip(max=self._rows - 1)
+        return np.unique(rows[(self._column("numbers")[rows] == numbers) & self._column("alive")[rows]])
+
+    def _allowed(self, only: Filter, rows: np.ndarray | slice = ALL_ROWS) -> np.ndarray:
+        allowed = self._column("alive")[rows]
         if only.cameras:
             codes = [self._cameras[camera] for camera in only.cameras if camera in self._cameras]
-            allowed = allowed & _among(self._column("cameras"), codes)
+            allowed = allowed & _among(self._column("cameras")[rows], codes)
         if only.since > -math.inf:
-            allowed = allowed & (self._column("ends") >= only.since)
+            allowed = allowed & (self._column("ends")[rows] >= only.since)
         if only.until < math.inf:
-            allowed = allowed & (self._column("starts") <= only.until)
+            allowed = allowed & (self._column("starts")[rows] <= only.until)
         return allowed
 
     def _candidates(self, vector: np.ndarray, wanted: int, allowed: np.ndarray, count: int, probes: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any
 import fsspec
 
 from .database import private_folder
-from .embedder import Backbone, Embedder, Head
+from .embedder import Backbone, Embedder, Head, folds_from_bytes, folds_to_bytes
 from .errors import PasserbyError, first_line
 from .log import Log, Topic
 from .records import ModelChoice, ModelFile, ModelVersion, digest
@@ -61,17 +61,30 @@ class Models:
             backbone = reuse.backbone
         else:
             backbone = Backbone(self._read(version.backbone), self._settings.threads)
-        return Embedder(version.name, backbone, Head.from_bytes(self._read(version.head)), version.created)
+        head = Head.from_bytes(self._read(version.head))
+        folds = folds_from_bytes(self._read(version.folds)) if version.folds else ()
+        return Embedder(version.name, backbone, head, version.created, folds)
 
-    def publish(self, model: Embedder, lineage: int, clusters: int, scores: dict[str, float]) -> ModelVersion:
+    def publish(
+        self,
+        model: Embedder,
+        lineage: int,
+        clusters: int,
+        scores: dict[str, float],
+        base_scores: dict[str, float] | None = None,
+        champion: str = "",
+    ) -> ModelVersion:
         """Files first, so that whoever reads the record finds them. Then the oldest versions go."""
         backbone, head = self._write(model.backbone.onnx, ".onnx"), self._write(model.head.to_bytes(), ".safetensors")
+        folds = self._write(folds_to_bytes(model.folds), ".safetensors") if model.folds else None
         number = 1 + max((int(name[1:].split("-")[0]) for name in self.versions().kept), default=0)
         name = f"v{number}-{digest(backbone, head)[:6]}"
-        version = ModelVersion(name, time.time(), backbone, head, lineage, clusters, scores)
+        version = ModelVersion(
+            name, time.time(), backbone, head, lineage, clusters, scores, base_scores or {}, champion, folds
+        )
         self._log.put(Topic.MODELS, name, version)
         versions = self.versions()
-        self._keep_only({*list(versions.kept)[-self._settings.kept_versions :], versions.served})
+        self._keep_only({*list(versions.kept)[-self._settings.kept_versions :], versions.served, versions.champion})
         return version
 
     def pin(self, name: str | None) -> None:
@@ -97,7 +110,7 @@ class Models:
     def copy_to(self, other: "Models") -> None:
         for version in self._log.table(Topic.MODELS, ModelVersion).values():
             try:
-                for file in (version.backbone, version.head):
+                for file in version.files:
                     other._write(self._read(file), Path(file.name).suffix)
             except PasserbyError:
                 if version.name in self._log.table(Topic.MODELS, ModelVersion):
@@ -113,11 +126,11 @@ class Models:
 
     def _keep_only(self, names: set[str]) -> None:
         published = self._log.table(Topic.MODELS, ModelVersion).values()
-        in_use = {file for each in published if each.name in names for file in (each.backbone, each.head)}
+        in_use = {file for each in published if each.name in names for file in each.files}
         for each in published:
             if each.name not in names:
                 self._log.put(Topic.MODELS, each.name, None)
-                for file in {each.backbone, each.head} - in_use:
+                for file in set(each.files) - in_use:
                     with suppress(FileNotFoundError):
                         self._files.rm_file(self._path(file))
 

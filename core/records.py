@@ -12,6 +12,7 @@ from .errors import PasserbyError
 
 FORMAT = 1
 MAX_CAMERA_CHARACTERS = 200
+PATH_ROW_BYTES = 16
 LAST_SECOND = 253_402_214_400  # the end of year 9999, past which no date can be shown
 
 Record = TypeVar("Record")
@@ -52,12 +53,17 @@ class Cluster:
     crops: tuple[Crop, ...]
     beside: tuple[str, ...] | None = None  # tracks seen in the same frame, apart; None where that is not known
     imported_as: str = ""  # what another tracker called the track
+    path: bytes = field(default=b"", repr=False)  # float32 rows: seconds after `start`, the feet's x and y, height
+    frame_size: tuple[int, int] | None = None  # width, height
+    may_be_thing: bool = False  # it has never moved, or is as featureless as a shadow
 
     def __post_init__(self) -> None:
         if not (self.id and self.crops and 0 < len(self.camera) <= MAX_CAMERA_CHARACTERS):
             raise ValueError(f"a cluster needs an id, a crop and a camera of 1 to {MAX_CAMERA_CHARACTERS} characters")
         if not (0 <= self.start <= self.end < LAST_SECOND and all(math.isfinite(crop.time) for crop in self.crops)):
             raise ValueError("a cluster's times must be UTC seconds since 1970, with start <= end")
+        if len(self.path) % PATH_ROW_BYTES or (self.path and min(self.frame_size or (0,)) <= 0):
+            raise ValueError("a cluster's path needs rows of four float32 numbers, and a frame_size")
 
 
 @dataclass(frozen=True)
@@ -83,6 +89,13 @@ class ModelVersion:
     lineage: int  # how many resets came before its training began
     clusters: int  # in the pool that it learnt from
     scores: dict[str, float]
+    base_scores: dict[str, float] = field(default_factory=dict)  # the starting model's, on the same questions
+    champion: str = ""  # the last version that proved a gain, if that is not this one
+    folds: ModelFile | None = None
+
+    @property
+    def files(self) -> list[ModelFile]:
+        return [file for file in (self.backbone, self.head, self.folds) if file]
 
 
 @dataclass(frozen=True)
@@ -122,6 +135,7 @@ class Verdict:
     passed: bool
     reason: str
     scores: dict[str, float]
+    base_scores: dict[str, float] = field(default_factory=dict)  # the starting model's, on the same questions
 
 
 @dataclass(frozen=True)
@@ -163,6 +177,36 @@ class Refinement:
     features: Literal["pcgrbm", "plain"]
     held_back_scores: dict[str, float]
     contradictions: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """Two cameras that see the same floor."""
+
+    first: str
+    second: str
+    homography: tuple[float, ...]  # 3 x 3 by rows, from feet in the first's pixels to the second's
+    clock_offset_seconds: float  # how far the second's clock is ahead
+    since: float  # the span of time in which it was seen to hold
+    until: float
+    tracks: int  # pairs that agree with it
+
+
+@dataclass(frozen=True)
+class Route:
+    """The way from one camera to another."""
+
+    origin: str
+    destination: str
+    trips: int = 0
+    seconds: tuple[float, float, float] | None = None  # the trips' 10th, 50th and 90th percentiles
+    least_seconds: float | None = None  # from the setting `walks`
+
+
+@dataclass(frozen=True)
+class CameraGraph:
+    overlaps: tuple[Overlap, ...] = ()
+    routes: tuple[Route, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -90,6 +90,7 @@ class Recipe(BaseSettings):
     dropout: float = Field(0.4, ge=0, lt=1)
     passes: float = Field(10, ge=0)
     backbone_min_clusters: int = Field(200, ge=0)
+    backbone_min_people: int = Field(25, ge=0)
     frozen_stages: int = Field(1, ge=0)
     teacher_momentum: float = Field(0.998, ge=0, lt=1)
     camera_aware: bool = True

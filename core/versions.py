@@ -19,7 +19,17 @@ class Versions:
         """The pinned version, else the newest. The trainer publishes only what passed its gate."""
         if self.choice.pinned == BASE or self.choice.pinned in self.kept:
             return str(self.choice.pinned)
+        return self.newest
+
+    @property
+    def newest(self) -> str:
         return next(reversed(self.kept), BASE)
+
+    @property
+    def champion(self) -> str:
+        """The last version that proved a gain. No later one may score below it."""
+        named = self.kept[self.newest].champion if self.kept else BASE
+        return named if named == BASE or named in self.kept else self.newest
 
 
 def read_versions(log: Log) -> Versions:

@@ -4,14 +4,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..core.images import cut_out, encode_jpeg
+from ..core.images import cut_out, encode_jpeg, is_featureless
 from ..core.records import Cluster, Crop, digest
 from ..core.settings import Settings
 from ..tracker import Sighting
 from ..tracker.association import colour_distance
 from ..tracker.boxes import shared_area
 from .crops import CLEAR_COVER, Candidate, candidate, choose
-from .fixtures import Fixtures, Pose
+from .fixtures import Fixtures, Pose, Rest
 from .watching import Look
 
 MAX_GAP_SECONDS = 0.7  # whoever is found after a longer gap may be someone else, so a new track begins
@@ -19,6 +19,7 @@ SLOT_SECONDS = 0.5  # one candidate is held for each, which bounds memory
 MUDDLED_CHANGE = 0.07
 ANY_CHANGE = 0.11
 MAX_BESIDE = 1000
+PATH_STEP_SECONDS = 0.19  # at most five points a second
 
 
 @dataclass
@@ -27,7 +28,10 @@ class _Piece:
     track_start: float
     start: float
     end: float
+    rest: Rest
     candidates: dict[int, Candidate] = field(default_factory=dict)
+    path: list[tuple[float, float, float, float]] = field(default_factory=list)
+    frame_size: tuple[int, int] | None = None
     beside: set[str] = field(default_factory=set)
     pose: Pose | None = None  # for as long as nothing has moved
     is_fixture: bool = False
@@ -55,6 +59,8 @@ class ClusterBuilder:
             if number not in look.open_tracks or self._last_look - piece.end > MAX_GAP_SECONDS
         ]
         done = [self._pieces.pop(number) for number in ended]
+        if self._fixtures.is_snapshot_due(look.seconds):
+            self._fixtures.take_snapshot(look.frame.pixels(), look.seconds)
         for sighting in look.sightings:
             piece, frame = self._pieces.get(sighting.track), look.frame.pixels()
             new = candidate(sighting, frame, look.people, self._min_height)
@@ -68,6 +74,7 @@ class ClusterBuilder:
                 done.append(earlier := piece)
                 piece = self._begin(earlier.track, earlier.track_start, sighting, frame)
                 piece.colours, piece.is_muddled = earlier.colours, earlier.is_muddled
+                piece.rest.has_moved |= earlier.rest.has_moved
             self._pieces[sighting.track] = piece
             self._extend(piece, sighting, new, frame)
         self._last_look = look.seconds
@@ -79,7 +86,9 @@ class ClusterBuilder:
         return self._clusters(done)
 
     def _begin(self, track: str, track_start: float, sighting: Sighting, frame: np.ndarray) -> _Piece:
-        return _Piece(track, track_start, sighting.time, sighting.time, pose=Pose.at(sighting.box, frame))
+        pose = Pose.at(sighting.box, frame)
+        rest = Rest(pose, has_moved=self._fixtures.was_someone(sighting.box, frame))
+        return _Piece(track, track_start, sighting.time, sighting.time, rest, pose=pose)
 
     def _is_someone_else(self, piece: _Piece, new: Candidate | None) -> bool:
         """Tracks change people where they cross, so whoever comes out must look like whoever went in."""
@@ -89,13 +98,17 @@ class ClusterBuilder:
         return bool(colour_distance(piece.colours, new.sighting.colours) > (MUDDLED_CHANGE if muddled else ANY_CHANGE))
 
     def _extend(self, piece: _Piece, sighting: Sighting, new: Candidate | None, frame: np.ndarray) -> None:
-        piece.end = sighting.time
+        piece.end, piece.frame_size = sighting.time, (frame.shape[1], frame.shape[0])
+        if not piece.path or piece.end - piece.start - piece.path[-1][0] >= PATH_STEP_SECONDS:
+            left, top, right, bottom = sighting.box.tolist()
+            piece.path.append((piece.end - piece.start, (left + right) / 2, bottom, bottom - top))
         if piece.pose and not piece.pose.holds(sighting.box, frame):
             piece.pose = None
         piece.is_fixture = bool(
             piece.pose and (piece.is_fixture or self._fixtures.is_known(sighting.box, frame, piece.end))
         )
         piece.is_muddled = new is None or new.cover > CLEAR_COVER
+        piece.rest.observe(sighting.box, frame, not piece.is_muddled)
         if new:
             piece.colours = piece.colours if piece.is_muddled else sighting.colours
             slot = int(sighting.time / SLOT_SECONDS)
@@ -119,6 +132,9 @@ class ClusterBuilder:
         for each in kept:
             if each.pose:
                 self._fixtures.remember(each.pose, each.end)
+            if each.rest.has_moved:
+                last = each.candidates[max(each.candidates)]
+                self._fixtures.remember_someone(Pose.of(last.sighting.box, last.pixels))
         return [self._cluster(each) for each in kept]
 
     def _cluster(self, piece: _Piece) -> Cluster:
@@ -129,6 +145,9 @@ class ClusterBuilder:
             )
             for each in chosen
         )
+        is_still = not piece.rest.has_moved and self._fixtures.is_background(
+            piece.rest.pose, piece.track_start, piece.end
+        )
         return Cluster(
             id=digest(piece.track, piece.start),
             camera=self._camera,
@@ -137,4 +156,7 @@ class ClusterBuilder:
             end=self._origin + piece.end,
             crops=crops,
             beside=tuple(sorted(piece.beside)),
+            path=np.array(piece.path, "<f4").tobytes(),
+            frame_size=piece.frame_size,
+            may_be_thing=is_still or all(is_featureless(each.pixels) for each in chosen),
         )

@@ -13,8 +13,12 @@ from ..tracker.boxes import iou
 SAME_PLACE = 0.6  # IoU
 UNCHANGED = 0.92  # correlation; a person who stands still sways more than this
 SAME_THING = 0.8
+MOVED_HEIGHTS = 0.3  # further than a detector's box jitters
+STIRRED_LOOKS, STIRRED_SHARE = 3, 0.2  # of clear looks; a passing shadow changes fewer
 REMINDER_SECONDS = 3600
 REMEMBERED = 64
+STILL_SECONDS = 5.0  # people pause for less, so a shorter track is a thing only if it was there this long before
+SNAPSHOT_SECONDS, SNAPSHOTS, SNAPSHOT_WIDTH = 30.0, 4, 640
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,10 @@ class Pose:
 
     @classmethod
     def at(cls, box: np.ndarray, frame: np.ndarray) -> Self:
-        crop = cut_out(frame, box)
+        return cls.of(box, cut_out(frame, box))
+
+    @classmethod
+    def of(cls, box: np.ndarray, crop: np.ndarray) -> Self:
         if not crop.size:
             return cls(box, np.zeros(16 * 32 * 3))
         pattern = cv2.resize(cv2.resize(crop, (32, 64)), (16, 32), interpolation=cv2.INTER_AREA).astype(float).ravel()
@@ -37,11 +44,56 @@ class Pose:
         return bool(in_place and self.pattern @ self.at(self.box, frame).pattern >= likeness)
 
 
+@dataclass
+class Rest:
+    """Whether a track has shown any sign of life. Someone who walks in front of a thing does not move it."""
+
+    pose: Pose
+    has_moved: bool = False
+    looks: int = 0
+    changed_looks: int = 0
+
+    def observe(self, box: np.ndarray, frame: np.ndarray, is_clear: bool) -> None:
+        if self.has_moved:
+            return
+        start = self.pose.box
+        travel = np.abs(box[:2] + box[2:] - start[:2] - start[2:]).max() / 2 / max(start[3] - start[1], 1)
+        self.looks += is_clear
+        self.changed_looks += is_clear and not self.pose.holds(start, frame)
+        stirred = self.changed_looks >= max(STIRRED_LOOKS, STIRRED_SHARE * self.looks)
+        self.has_moved = bool(travel > MOVED_HEIGHTS or stirred)
+
+
 class Fixtures:
     """What has not moved is published once an hour, so someone who lies still is not lost."""
 
     def __init__(self) -> None:
         self._published: deque[tuple[float, Pose]] = deque(maxlen=REMEMBERED)
+        self._people: deque[Pose] = deque(maxlen=REMEMBERED)
+        self._snapshots: deque[tuple[float, np.ndarray, float]] = deque(maxlen=SNAPSHOTS)
+
+    def is_snapshot_due(self, seconds: float) -> bool:
+        return not self._snapshots or seconds - self._snapshots[-1][0] >= SNAPSHOT_SECONDS
+
+    def take_snapshot(self, frame: np.ndarray, seconds: float) -> None:
+        scale = min(SNAPSHOT_WIDTH / frame.shape[1], 1)
+        self._snapshots.append(
+            (seconds, cv2.resize(frame, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA), scale)
+        )
+
+    def is_background(self, pose: Pose, since: float, until: float) -> bool:
+        """Whether what did not move between these times stayed long, or was there well before."""
+        return until - since >= 2 * STILL_SECONDS or any(
+            since - seconds >= STILL_SECONDS and pose.pattern @ Pose.at(pose.box * scale, small).pattern >= SAME_THING
+            for seconds, small, scale in self._snapshots
+        )
+
+    def was_someone(self, box: np.ndarray, frame: np.ndarray) -> bool:
+        """Whether a track that had moved was lost here, looking like this: someone who sat down, found again."""
+        return any(pose.holds(box, frame, SAME_THING) for pose in self._people)
+
+    def remember_someone(self, pose: Pose) -> None:
+        self._people.append(pose)
 
     def is_known(self, box: np.ndarray, frame: np.ndarray, seconds: float) -> bool:
         return any(

@@ -8,8 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from ..core.erasing import BadRequest, NotFound
-from ..core.errors import PasserbyError
+from ..core.errors import BadRequest, NotFound, PasserbyError
 from ..core.images import BadImage
 from .access import Tokens
 from .framing import ChooseAPerson

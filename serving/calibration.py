@@ -1,77 +1,85 @@
-"""How often a search for someone who is not there would still find a score this high."""
+"""What a search scores for someone who is not there, and for someone who is."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from ..core.embedder import Embedder
 from ..core.features import Features
-from ..core.gallery import Gallery
-from ..core.linkage import link_people
-from ..core.separation import Separation
+from ..core.gallery import Gallery, without_things
+from ..core.linking.people import PERHAPS, Linking, link_people
+from ..core.records import Answer, spread
+from ..core.settings import Settings
+from .trials import Sample, run_trials
 
 SAMPLE = 5000  # of the newest clusters
-TRIALS = 2000
-MIN_TRIALS = 5
-DOUBT = 20  # clusters
-# Looser than for identities: a person's own track left in would pass for a stranger.
-MIN_OVERLAP, MIN_LIKENESS = 0.15, 0.4
-TAIL = 0.1  # rates below this are extrapolated
-SHARES = np.linspace(0, 1, 101)
+COHORT = 512  # of those, which every query is also compared with
+MIN_PEOPLE, MIN_TRIALS = 4, 12
+MIN_PRESENT_TRIALS = 40
+MISS_RATE = 0.05  # of searches for someone who is there, that may be told `none`
+# A stranger's best follows a Gumbel law. Its quartiles are fitted, as a few mistaken tracks can fill the top tenth.
+QUARTILES = (0.25, 0.5, 0.75)
+GUMBEL_QUARTILES = -np.log(-np.log(QUARTILES))
+# A few people show poorly how close a look-alike can come, but well how close the second most alike person comes. The
+# law's mode usually lies this far above that, and has this scale, as shares of the way from strangers' cosine to 1.
+USUAL_LEAD, USUAL_SCALE = 0.06, 0.062
+PRIOR_PEOPLE = 25  # this many trial people count as much as what is usual
 
 
 @dataclass(frozen=True)
 class Calibration:
-    clusters: int  # that the trial searches ran among
-    best_strangers: tuple[float, ...]  # percentiles of their best score; empty if there were too few
+    """Levels are of evidence: a cosine less its query's `cohort_offset`."""
 
-    def rates(self, scores: np.ndarray, clusters: int) -> list[float | None]:
-        """For a search among this many clusters."""
-        if not self.best_strangers:
-            return [None] * len(scores)
-        levels, scores = _stretched(np.array(self.best_strangers)), _stretched(scores)
-        middle, high = np.interp([0.5, 1 - TAIL], SHARES, levels)
-        decay = max(high - middle, 0.02) / np.log(0.5 / TAIL)
-        beyond = TAIL * np.exp(-(scores - high).clip(0) / decay)
-        in_sample = np.where(scores > high, beyond, 1 - np.interp(scores, levels, SHARES))
-        # A small sample misses its rare look-alikes, so it is credited with fewer clusters than it has.
-        searches = clusters * (self.clusters + DOUBT) / self.clusters**2
-        rates = -np.expm1(np.log1p(-in_sample.clip(max=1 - 1e-12)) * searches)
-        return [float(f"{rate:.2g}") for rate in rates]
+    clusters: int = 0  # that the trial searches ran among
+    people: int = 0
+    cohort: tuple[int, ...] = ()  # gallery numbers
+    strangers: tuple[float, float] | None = None  # the mode and scale of their best; None if there were too few
+    none_below: float | None = None  # a present person's best is rarely lower
 
-
-def calibrate(gallery: Gallery, features: Features, up_to: int, timed: bool) -> Calibration:
-    """Search for gallery people with all of their own clusters taken out.
-
-    Clusters seen at once are surely different people, and always stay in. Those pairs alone are too few,
-    and too alike in their light, to show the rare look-alike, so whoever is not linked to the person stays in too.
-    """
-    sample, vectors = features.vectors([each for each in gallery.newest(limit=SAMPLE) if each.number <= up_to])
-    if len(sample) < MIN_TRIALS:
-        return Calibration(len(sample), ())
-    halved, halves = features.halves(sample)
-    separation, queries = Separation(sample, 0), vectors.copy()
-    queries[np.isin([each.number for each in sample], [each.number for each in halved])] = halves[:, 0]
-    people = link_people(
-        vectors,
-        separation.track,
-        separation,
-        separation.seen_apart,
-        halves.prod(1).sum(1),
-        min_overlap=MIN_OVERLAP,
-        min_likeness=MIN_LIKENESS,
-        timed=timed,
-        threads=1,
-    )
-    asked = np.random.default_rng(0).permutation(len(sample))[:TRIALS]
-    scores = queries[asked] @ vectors.T
-    scores[people[asked, None] == people] = -2
-    best = scores.max(1)
-    best = best[best > -2]
-    return Calibration(
-        len(sample), tuple(np.quantile(best, SHARES, method="weibull").tolist()) if len(best) >= MIN_TRIALS else ()
-    )
+    def rates(self, evidence: np.ndarray, clusters: int, people: int) -> np.ndarray:
+        """How often an absent person's best is this high, in a gallery of this size. NaN if that is not known."""
+        if self.strangers is None:
+            return np.full(len(evidence), np.nan)
+        # More people are more chances of a look-alike. More sightings of the same people add fewer.
+        growth = max(clusters / self.clusters, 1)
+        chances = np.sqrt(growth * np.clip(people / self.people, 1, growth))
+        mode, scale = self.strangers
+        return -np.expm1(-chances * np.exp(((mode - evidence.astype(float)) / scale).clip(max=50)))
 
 
-def _stretched(cosines: np.ndarray) -> np.ndarray:
-    """Fisher's transform, under which the tail falls off about exponentially."""
-    return np.arctanh(cosines.clip(-0.9999, 0.9999))
+def calibrate(
+    gallery: Gallery, model: Embedder, up_to: int, answers: Sequence[Answer], settings: Settings
+) -> Calibration:
+    features = Features(gallery, model)
+    held = [name for fold in model.folds if not fold.head for name in fold.clusters]
+    sample = {each.number: each for each in [*gallery.newest(limit=SAMPLE), *gallery.named(held)]}
+    sample, vectors = features.vectors(without_things([each for each in sample.values() if each.number <= up_to]))
+    if len(sample) < MIN_PEOPLE:
+        return Calibration()
+    linking = Linking.of(sample, vectors, answers, settings)
+    people = link_people(linking, vectors, features.halves(sample)[1].prod(1).sum(1)).labels(PERHAPS)
+    trials = list(run_trials(gallery, model, Sample(sample, vectors, people, linking.constraints.separation.track)))
+    if len(trials) < MIN_PEOPLE or sum(len(each.absent) for each in trials) < MIN_TRIALS:
+        return Calibration()
+
+    # Someone seen all day counts for no more than most do, and a stray cluster for less than a person.
+    most = np.mean([each.crops for each in trials])
+    weights = np.concatenate([np.full(len(each.absent), min(each.crops, most) / len(each.absent)) for each in trials])
+
+    def quantiles(values: list[np.ndarray], shares: Any) -> Any:
+        known = ~np.isnan(joined := np.concatenate(values))
+        return np.quantile(joined[known], shares, weights=weights[known], method="inverted_cdf")
+
+    quartiles = quantiles([each.absent for each in trials], QUARTILES)
+    scale, room = np.ptp(quartiles) / np.ptp(GUMBEL_QUARTILES), 1 - np.square(vectors.mean(0)).sum()
+    fitted = [quartiles[1] - scale * GUMBEL_QUARTILES[1], scale]
+    usual = [quantiles([each.runner_up for each in trials], 0.5) + USUAL_LEAD * room, USUAL_SCALE * room]
+    mode, scale = np.average([fitted, usual], 0, [len(trials), PRIOR_PEOPLE]).tolist()
+    present, none_below = [each.present for each in trials], None
+    if np.isfinite(np.concatenate(present)).sum() >= MIN_PRESENT_TRIALS:
+        # Linked tracks are a person's easier ones, so the score must also be below most strangers'.
+        none_below = float(min(quantiles(present, MISS_RATE), mode + scale * GUMBEL_QUARTILES[1]))
+    cohort = tuple(each.number for each in spread(sample, COHORT))
+    return Calibration(len(sample), int(people.max()) + 1, cohort, (mode, max(scale, 1e-6)), none_below)

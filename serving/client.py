@@ -46,6 +46,12 @@ class Client:
     def answer(self, first: str, second: str, same: bool, reason: str = "") -> None:
         self._ask("POST", "/answers", json={"first": first, "second": second, "same": same, "reason": reason})
 
+    def answers(self, **fields: Any) -> list[dict[str, Any]]:
+        return self._ask("GET", "/answers", params=_plain(fields)).json()["answers"]
+
+    def withdraw(self, first: str, second: str, reason: str = "") -> None:
+        self._ask("DELETE", "/answers", params={"first": first, "second": second, "reason": reason})
+
     def export(self, clusters: Iterable[str], format: str = "csv", reason: str = "") -> bytes:
         return self._ask(
             "POST", "/exports", json={"clusters": list(clusters), "format": format, "reason": reason}

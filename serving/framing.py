@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.detectors import Detector, detect, load_detector
-from ..core.erasing import BadRequest
-from ..core.errors import PasserbyError
+from ..core.errors import BadRequest, PasserbyError
 from ..core.images import MAX_CROP_SIDE, cut_out, encode_jpeg, shrink_for_storage
 from ..core.settings import Settings
 

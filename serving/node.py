@@ -6,16 +6,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Self
 
-import numpy as np
-
 from ..core import metrics
+from ..core.answers import Answers
 from ..core.audit import Asker, note
 from ..core.database import lock_beside, try_lock
-from ..core.embedder import Embedder, Picture, unit
-from ..core.erasing import BadRequest, NotFound
-from ..core.errors import PasserbyError
+from ..core.embedder import Embedder, Picture, fit_to, unit
+from ..core.errors import BadRequest, NotFound, PasserbyError
 from ..core.gallery import EVERYTHING, Filter, Gallery, Indexed, Sighting
 from ..core.identities import Identities
+from ..core.images import is_featureless
 from ..core.log import Log, Topic
 from ..core.models import Models
 from ..core.progress import SILENT, Progress
@@ -23,7 +22,9 @@ from ..core.records import Refinement, spread
 from ..core.settings import Settings
 from ..core.workers import patiently
 from . import snapshots
-from .results import Match, Shown
+from .identity_map import IdentityMap
+from .results import Match, Result, Shown
+from .search import Query, Searcher
 from .space import Space
 
 MAX_MATCHES = 1000
@@ -53,6 +54,8 @@ class Node:
                     f"Another server is using {settings.data}. Stop it, or give this one its own --data."
                 )
         self.gallery, self.identities = Gallery(settings.data), Identities(settings.data)
+        self.answers, self._identity_map = Answers(log), IdentityMap()
+        self._mapped: Refinement | None = None
         self._models = Models(log, settings)
         self._next: Space | None = None
         self.caught_up = False
@@ -82,31 +85,48 @@ class Node:
         only: Filter = EVERYTHING,
         limit: int = 10,
         offset: int = 0,
+        confirmed: Sequence[str] = (),
+        rejected: Sequence[str] = (),
         detail: str = "",
-    ) -> tuple[str, list[Match]]:
-        """The model that answered, and its matches for the one person in `pictures`, best first."""
+    ) -> Result:
+        """The matches for the one person in `pictures` and in the `confirmed` clusters, best first."""
         if not (1 <= limit <= MAX_MATCHES and 0 <= offset <= MAX_OFFSET):
             raise BadRequest(f"Ask for 1 to {MAX_MATCHES} matches, from an offset of 0 to {MAX_OFFSET}.")
+        if both := set(confirmed) & set(rejected):
+            raise BadRequest(f"The cluster {min(both)!r} is both confirmed and rejected. Choose one.")
+        self.known([*confirmed, *rejected])
         with metrics.SEARCH_SECONDS.time():
-            space = self._space
-            vector = unit(space.model(pictures, cameras).mean(0))
-            # A few more, for any that have gone from the gallery and not yet from the index.
-            found, searched = space.index.search(vector, offset + limit + 8, only)
-            held = {each.number: each for each in self.gallery.numbered(number for number, _ in found)}
-            found = [(held[number], score) for number, score in found if number in held][offset : offset + limit]
-            rates = space.calibration.rates(np.array([score for _, score in found]), searched)
+            space, model = self._space, self._space.model
+            pixels = [fit_to(picture, model.backbone.height, model.backbone.width) for picture in pictures]
+            query = Query(
+                unit(model.queries(pixels, cameras).mean(0)),
+                only,
+                confirmed,
+                rejected,
+                all(map(is_featureless, pixels)),
+            )
+            searcher = Searcher(space, self.gallery, self._identity_map, self.answers, self.settings.false_match_rate)
+            hits, verdict = searcher.search(query, limit, offset)
             matches = [
                 Match(
                     **vars(shown),
-                    score=round(score, 4),
-                    false_match_rate=rate,
-                    likely=rate is not None and rate <= self.settings.false_match_rate,
-                    model=space.model.name,
+                    score=hit.score,
+                    false_match_rate=hit.false_match_rate,
+                    likely=hit.likely,
+                    confirmed=hit.confirmed,
+                    model=model.name,
                 )
-                for shown, (_, score), rate in zip(self.shown([each for each, _ in found]), found, rates)
+                for shown, hit in zip(self.shown([hit.sighting for hit in hits]), hits)
             ]
-            note(self.log, asker, "search", (match.cluster for match in matches), space.model.name, detail)
-        return space.model.name, matches
+            note(self.log, asker, "search", (match.cluster for match in matches), model.name, detail)
+        return Result(model.name, matches, verdict)
+
+    def known(self, names: Sequence[str]) -> list[Sighting]:
+        """In time order. An unknown name is an error."""
+        found = self.gallery.named(names) if names else []
+        if unknown := set(names) - {each.id for each in found}:
+            raise NotFound(f"There is no cluster {min(unknown)!r}. It may have been erased, or have expired.")
+        return found
 
     def crops_of(self, cluster: str | None, identity: str | None) -> tuple[list[Picture], list[str]]:
         """A query made of someone in the gallery: pictures, and their cameras."""
@@ -129,7 +149,8 @@ class Node:
     def catch_up(self, progress: Progress = SILENT) -> None:
         """Index all that the log holds, with the served model."""
         if not self._writes:
-            return self._read_what_the_server_indexed()
+            self._read_what_the_server_indexed()
+            return self._follow_people()
         total = self.gallery.count() + self.log.lag(Topic.CLUSTERS, self.gallery.position())
         while self._step():
             progress.update("Indexing", len((self._next or self._space).index), total)
@@ -150,14 +171,20 @@ class Node:
         self._forget_removed()
         grew = self._space.advance(in_use=self.caught_up)
         if not behind and not self.gallery.after(self._space.up_to, 1):
-            self._space.settle()
-            self.refinement = self.identities.follow(self.log)
+            self._follow_people()
+            self._space.settle(self.answers.newest_first)
             self.caught_up = True
             if time.monotonic() - self._saved_at > SNAPSHOT_SECONDS:
                 self._saved_at = time.monotonic()
                 self._space.save()
         self._record_progress()
         return self._change_model() or grew or behind
+
+    def _follow_people(self) -> None:
+        self.answers.follow()
+        self.refinement = self.identities.follow(self.log)
+        if self.refinement != self._mapped:
+            self._identity_map, self._mapped = IdentityMap.read(self.gallery, self.identities), self.refinement
 
     def _forget_removed(self) -> None:
         erasures, numbers = self.gallery.position("erasures"), self.gallery.take_removed()
@@ -179,7 +206,7 @@ class Node:
                 return False
             self._next = self._space_of(self._models.load(versions.served, reuse=self._space.model))
         if not self._next.advance():
-            self._next.settle()
+            self._next.settle(self.answers.newest_first)
             self._space, self._next = self._next, None
             self._record_progress()
             self._space.features.drop_others()
@@ -198,7 +225,7 @@ class Node:
         self.gallery.mark_indexed(Indexed(self.model, self._space.model.backbone.sha256, self._space.up_to))
 
     def _space_of(self, model: Embedder) -> Space:
-        return Space(model, self.gallery, self.settings.time_links)
+        return Space(model, self.gallery, self.settings)
 
     def _first_model(self, resume: bool) -> Embedder:
         """A restart answers at once with the model it had, if that still loads, and moves on from there."""

@@ -3,9 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from ..core.gallery import Sighting
 from ..core.times import iso
+
+SearchVerdict = Literal["likely", "possible", "none"]
 
 
 @dataclass(frozen=True)
@@ -26,10 +29,17 @@ class Shown:
 
 @dataclass(frozen=True)
 class Match(Shown):
-    score: float  # cosine
+    score: float  # a blend of the cluster's cosine and its identity's
     false_match_rate: float | None  # the chance that a search for someone absent scores this high
     likely: bool
+    confirmed: bool | None  # by someone's answer; False if it was rejected
     model: str
+
+
+class Result(NamedTuple):
+    model: str
+    matches: list[Match]
+    verdict: SearchVerdict
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,13 @@ from fastapi.security import HTTPBearer
 
 from ..core.audit import Asker, note
 from ..core.builds import faiss_build
-from ..core.erasing import BadRequest, NotFound, Target, erase
+from ..core.erasing import Target, erase
+from ..core.errors import BadRequest, NotFound
 from ..core.gallery import Sighting
+from ..core.identities import LATEST
 from ..core.images import decode_image, shrink_for_storage
 from ..core.log import Table, Topic
-from ..core.records import Answer, CameraHealth, Role, Token, Verdict
+from ..core.records import Answer, CameraGraph, CameraHealth, ModelVersion, Role, Token, Verdict
 from ..core.times import iso
 from . import schemas
 from .access import may
@@ -76,10 +78,18 @@ def _add_finding(router: APIRouter, node: Node) -> None:
             pictures, cameras = node.crops_of(form.cluster, form.identity)
             detail = f"by {form.cluster or form.identity}"
         asker = Asker(token.name, form.reason)
-        model, matches = node.search(
-            pictures, asker, cameras, only=form.only, limit=form.limit, offset=form.offset, detail=detail
+        model, matches, verdict = node.search(
+            pictures,
+            asker,
+            cameras,
+            only=form.only,
+            limit=form.limit,
+            offset=form.offset,
+            confirmed=[form.cluster, *form.confirmed] if form.cluster else form.confirmed,
+            rejected=form.rejected,
+            detail=detail,
         )
-        return schemas.SearchAnswer(model, matches, by_person(matches), node.settings.false_match_rate)
+        return schemas.SearchAnswer(model, verdict, matches, by_person(matches), node.settings.false_match_rate)
 
     @router.post("/people")
     def people(_: Viewer, image: UploadFile) -> schemas.People:
@@ -108,7 +118,7 @@ def _add_finding(router: APIRouter, node: Node) -> None:
 
     @router.get("/clusters/{cluster:path}")
     def one(token: Viewer, cluster: str, reason: Annotated[schemas.Reason, Query()] = "") -> schemas.Clusters:
-        return _shown(node, _known(node, [cluster]), Asker(token.name, reason), "browse")
+        return _shown(node, node.known([cluster]), Asker(token.name, reason), "browse")
 
     @router.get("/identities/{identity}")
     def timeline(token: Viewer, identity: str, reason: Annotated[schemas.Reason, Query()] = "") -> schemas.Clusters:
@@ -120,18 +130,32 @@ def _add_finding(router: APIRouter, node: Node) -> None:
 def _add_acting(router: APIRouter, node: Node) -> None:
     @router.post("/answers")
     def answer(token: Operator, body: schemas.AnswerBody) -> schemas.Modelled:
-        """Say whether two clusters show one person. The next refinement keeps to it."""
-        if len(_known(node, [body.first, body.second])) < 2:
+        """Say whether two clusters show one person. Searches keep to it at once, and so does the next refinement."""
+        if len(node.known([body.first, body.second])) < 2:
             raise BadRequest("`first` and `second` are one cluster. Name two.")
         given, asker = Answer(body.first, body.second, body.same, token.name), Asker(token.name, body.reason)
         note(node.log, asker, "answer", (body.first, body.second), node.model, "same" if body.same else "different")
-        node.log.put(Topic.CONSTRAINTS, given.key, given)
+        node.answers.give(given)
+        return schemas.Modelled(node.model)
+
+    @router.get("/answers")
+    def answers(token: Viewer, listing: Annotated[schemas.AnswerListing, Query()]) -> schemas.Answers:
+        """Stored answers, newest first: all of them, or those about one cluster."""
+        listed = node.answers.follow().listed(node.gallery, listing.cluster)[listing.offset :][: listing.limit]
+        names = (name for each in listed for name in (each.first, each.second))
+        note(node.log, Asker(token.name, listing.reason), "browse", names, node.model, "answers")
+        return schemas.Answers(node.model, listed)
+
+    @router.delete("/answers")
+    def withdraw(token: Operator, pair: Annotated[schemas.Pair, Query()]) -> schemas.Modelled:
+        """Take back the answer on two clusters."""
+        node.answers.withdraw(pair.first, pair.second, Asker(token.name, pair.reason))
         return schemas.Modelled(node.model)
 
     @router.post("/exports", response_class=Response)
     def export(token: Operator, body: schemas.ExportBody) -> Response:
         """These clusters in time order, as CSV or as a contact sheet in HTML."""
-        found = _shown(node, _known(node, body.clusters), Asker(token.name, body.reason), "export", body.format)
+        found = _shown(node, node.known(body.clusters), Asker(token.name, body.reason), "export", body.format)
         if body.format == "csv":
             text, kind = as_csv(found.clusters, found.model), "csv"
         else:
@@ -153,6 +177,7 @@ def _add_acting(router: APIRouter, node: Node) -> None:
 
 def _add_state(router: APIRouter, node: Node) -> None:
     health, verdicts = Table(node.log, Topic.CAMERAS, CameraHealth), Table(node.log, Topic.VERDICTS, Verdict)
+    versions, graphs = Table(node.log, Topic.MODELS, ModelVersion), Table(node.log, Topic.CAMERA_GRAPH, CameraGraph)
 
     @router.get("/status")
     def status(token: Viewer) -> schemas.NodeStatus:
@@ -160,10 +185,13 @@ def _add_state(router: APIRouter, node: Node) -> None:
 
     @router.get("/site")
     def site(_: Viewer) -> schemas.Site:
-        """Each camera's health, the gate's last verdicts, and the last refinement."""
+        """Each camera's health, the gate's last verdicts, the last refinement and its camera graph."""
         seen, reports = node.gallery.last_seen(), health.records()
         cameras = [_camera(name, reports.get(name), seen.get(name)) for name in sorted(seen.keys() | reports.keys())]
-        return schemas.Site(node.model, cameras, list(verdicts.records().values()), node.refinement)
+        model, learning = node.model, list(verdicts.records().values())
+        scores = (served.scores, served.base_scores) if (served := versions.records().get(model)) else ({}, {})
+        graph = graphs.records().get(LATEST, CameraGraph())
+        return schemas.Site(model, cameras, learning, node.refinement, *scores, graph)
 
 
 def _camera(name: str, report: CameraHealth | None, seen: float | None) -> schemas.CameraState:
@@ -179,13 +207,6 @@ def _require_ready(node: Node) -> None:
     if not node.caught_up:
         message = f"The gallery is still loading ({node.indexed:,} clusters so far). Try again shortly."
         raise HTTPException(503, message, {"Retry-After": "2"})
-
-
-def _known(node: Node, names: list[str]) -> list[Sighting]:
-    found = node.gallery.named(names)
-    if unknown := set(names) - {each.id for each in found}:
-        raise NotFound(f"There is no cluster {min(unknown)!r}. It may have been erased, or have expired.")
-    return found
 
 
 def _shown(node: Node, found: list[Sighting], asker: Asker, action: str, detail: str = "") -> schemas.Clusters:

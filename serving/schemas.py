@@ -6,14 +6,16 @@ from typing import Annotated, Literal
 from fastapi import UploadFile
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
+from ..core.answers import GivenAnswer
 from ..core.audit import MAX_REASON_CHARACTERS
 from ..core.gallery import EVERYTHING, Filter
-from ..core.records import Refinement, Role, Verdict
+from ..core.records import CameraGraph, Refinement, Role, Verdict
 from .framing import Found
 from .node import MAX_MATCHES, MAX_OFFSET
-from .results import Match, Person, Shown
+from .results import Match, Person, SearchVerdict, Shown
 
 MAX_PICTURES = 16
+MAX_ANSWERED = 400
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Reason = Annotated[str, Field(max_length=MAX_REASON_CHARACTERS, description="Kept in the audit log")]
@@ -43,6 +45,8 @@ class SearchForm(Listing):
     camera: str = Field("", max_length=200, description="The camera that took the pictures, if it is the site's")
     cluster: Name | None = None
     identity: Name | None = None
+    confirmed: list[Name] = Field([], max_length=MAX_ANSWERED, description="Clusters that are this person")
+    rejected: list[Name] = Field([], max_length=MAX_ANSWERED, description="Clusters that are someone else")
 
 
 class _Strict(BaseModel):
@@ -50,10 +54,19 @@ class _Strict(BaseModel):
     reason: Reason = ""
 
 
-class AnswerBody(_Strict):
+class Pair(_Strict):
     first: Name
     second: Name
+
+
+class AnswerBody(Pair):
     same: bool
+
+
+class AnswerListing(_Strict):
+    cluster: Name | None = None
+    limit: int = Field(100, ge=1, le=MAX_MATCHES)
+    offset: int = Field(0, ge=0)
 
 
 class ExportBody(_Strict):
@@ -78,6 +91,7 @@ class Modelled:
 
 @dataclass(frozen=True)
 class SearchAnswer(Modelled):
+    verdict: SearchVerdict
     matches: list[Match]
     people: list[Person]
     false_match_rate: float  # up to which a match is likely
@@ -86,6 +100,11 @@ class SearchAnswer(Modelled):
 @dataclass(frozen=True)
 class Clusters(Modelled):
     clusters: list[Shown]
+
+
+@dataclass(frozen=True)
+class Answers(Modelled):
+    answers: list[GivenAnswer]
 
 
 @dataclass(frozen=True)
@@ -120,3 +139,6 @@ class Site(Modelled):
     cameras: list[CameraState]
     learning: list[Verdict]
     refinement: Refinement | None
+    scores: dict[str, float]  # the served model's, at the gate
+    base_scores: dict[str, float]  # the starting model's, on the same questions
+    graph: CameraGraph

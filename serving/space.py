@@ -1,6 +1,7 @@
 """One model version and the gallery as it sees it. A search uses one space throughout."""
 
 import time
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -9,10 +10,12 @@ from ..core.embedder import Embedder
 from ..core.features import Features
 from ..core.gallery import Gallery
 from ..core.index import Index
-from ..core.records import decode, digest, encode
+from ..core.records import Answer, decode, digest, encode
+from ..core.settings import Settings
 from . import snapshots
 from .calibration import SAMPLE, Calibration, calibrate
 
+CALIBRATION_KEY = "calibration by strangers"
 CACHED_PER_STEP = 4096
 EMBEDDED_PER_STEP = 64
 RECALIBRATION_SHARE = 0.25  # of the sample that must be new
@@ -20,8 +23,8 @@ LIVE_SECONDS = 3600  # a cluster older than this came from a recording
 
 
 class Space:
-    def __init__(self, model: Embedder, gallery: Gallery, timed: bool) -> None:
-        self.model, self._gallery, self._timed = model, gallery, timed
+    def __init__(self, model: Embedder, gallery: Gallery, settings: Settings) -> None:
+        self.model, self._gallery, self._settings = model, gallery, settings
         self.features = Features(gallery, model)
         self._label = digest(gallery.identity, model.name, model.backbone.sha256, model.head.projection.shape)
         self.index, self.up_to = snapshots.load(gallery.folder, self._label) or (
@@ -33,11 +36,11 @@ class Space:
         self._saved = (self.up_to, len(self.index))
         if self.up_to:
             self.index.remove(np.setdiff1d(self.index.numbers, gallery.numbers(), assume_unique=True))
-        self._calibrated_at, self.calibration = 0, Calibration(0, ())
-        if stored := gallery.database.get("calibration"):
-            label, at, calibration = decode(stored, tuple[str, int, Calibration])
+        self._calibrated_at, self._calibrated_size, self.calibration = 0, 0, Calibration()
+        if stored := gallery.database.get(CALIBRATION_KEY):
+            label, *rest = decode(stored, tuple[str, int, int, Calibration])
             if label == self._label:
-                self._calibrated_at, self.calibration = at, calibration
+                self._calibrated_at, self._calibrated_size, self.calibration = rest
 
     def advance(self, may_embed: bool = True, in_use: bool = False) -> bool:
         """Index some more of the gallery. Returns whether there was any."""
@@ -61,15 +64,14 @@ class Space:
         self.up_to = ready[-1].number if ready else self.up_to
         return bool(ready or (may_embed and waiting))
 
-    def settle(self) -> None:
+    def settle(self, answers: Callable[[], Sequence[Answer]]) -> None:
         """What is worth doing only when all has been indexed."""
         self.index.tidy()
         held = min(len(self.index), SAMPLE)
-        changed = max(self.up_to - self._calibrated_at, abs(held - self.calibration.clusters))
-        if changed > RECALIBRATION_SHARE * held:
-            self.calibration = calibrate(self._gallery, self.features, self.up_to, self._timed)
-            self._calibrated_at = self.up_to
-            self._gallery.database.put("calibration", encode((self._label, self.up_to, self.calibration)))
+        if max(self.up_to - self._calibrated_at, abs(held - self._calibrated_size)) > RECALIBRATION_SHARE * held:
+            self.calibration = calibrate(self._gallery, self.model, self.up_to, answers(), self._settings)
+            self._calibrated_at, self._calibrated_size = self.up_to, held
+            self._gallery.database.put(CALIBRATION_KEY, encode((self._label, self.up_to, held, self.calibration)))
 
     def save(self) -> None:
         state = (self.up_to, len(self.index))

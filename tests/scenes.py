@@ -57,7 +57,7 @@ def frame_of(*people):
     return frame
 
 
-def write_video(path, walks, seconds=None, codec="mpeg4", poster=False, **container_options):
+def write_video(path, walks, seconds=None, codec="mpeg4", poster=False, stay=False, **container_options):
     seconds = seconds or max(start + length for _, start, length, _ in walks) + 1
     with av.open(str(path), "w", options=container_options) as container:
         stream = container.add_stream(codec, rate=FPS, width=320, height=360, bit_rate=1_500_000, gop_size=12)
@@ -66,8 +66,8 @@ def write_video(path, walks, seconds=None, codec="mpeg4", poster=False, **contai
             if poster:
                 frame[244:340, 100:140] = figure(99)
             for person, start, length, lane in walks:
-                if start <= now < start + length:
-                    left, top = round(10 + min(250, 80 * length) * (now - start) / length), 12 + 116 * lane
+                if start <= now < start + length or (stay and now >= start):
+                    left, top = round(10 + min(250, 80 * length) * min((now - start) / length, 1)), 12 + 116 * lane
                     frame[top : top + 96, left : left + 40] = figure(person, number)
             picture = av.VideoFrame.from_ndarray(frame, "bgr24")
             picture.pts, picture.time_base = number, Fraction(1, FPS)

@@ -10,6 +10,8 @@ from ..core.images import decode_image, encode_jpeg
 from ..core.records import Cluster, Crop, digest
 
 SHIFT = 0.05  # of the height
+REFRAMED_LOG_SCALE = ((0.1, 0.03), (0.15, 0.06))  # the means and spreads, for width and height
+REFRAMED_SHIFT = (0.07, 0.03)
 RELIGHTING = 0.15
 GREY_TOLERANCE = 4
 MIN_SHARE_WITH_PAIRS = 0.2
@@ -23,6 +25,15 @@ def shift(crop: np.ndarray, rng: np.random.Generator, mirror: bool) -> np.ndarra
     right, down = (rng.uniform(-SHIFT, SHIFT, 2) * height).round()
     matrix = np.array([[-1, 0, width - 1 + right] if mirror else [1, 0, right], [0, 1, down]])
     return cv2.warpAffine(crop, matrix, (width, height), flags=cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
+
+
+def reframe(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """As another detector or a user would draw the box: looser or tighter, off centre, and perhaps mirrored."""
+    size = np.array(crop.shape[1::-1])
+    scale = np.exp(rng.normal(*REFRAMED_LOG_SCALE)) * [rng.choice([-1, 1]), 1]
+    matrix = np.column_stack([np.diag(scale), size * ((1 - scale) / 2 + rng.normal(0, REFRAMED_SHIFT))])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(crop, matrix, size.tolist(), flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
 
 def relight(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:

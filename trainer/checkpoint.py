@@ -25,7 +25,9 @@ class Standing:
     judged: int = 0
     unlearnt_crops: int = 0  # arrived since the head was last fitted
     owed_crops: float = 0  # backbone training that the arrivals have earned
-    held_below: float = 0.25  # tracks whose lot is lower are held back for the gate
+    held_back: list[str] = field(default_factory=list)  # tracks of people who are never trained on
+    untrained: list[str] = field(default_factory=list)  # tracks that began since the last round
+    unpublished: bool = False  # the weights passed the gate, and their run has not ended
     recipe: str = ""  # a digest of the settings and labels; when it changes, the pool is worth learning again
 
 

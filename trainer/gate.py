@@ -2,28 +2,30 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from ..core import metrics
-from ..core.embedder import Embedder, Picture, fit_to
-from ..core.records import Cluster, Verdict
-from ..core.separation import Separation
+from ..core.embedder import Embedder, Head, Picture, fit_to
+from ..core.linking.separation import Separation
+from ..core.records import Cluster, Verdict, spread
 from ..core.versions import BASE
 from .augment import relight, shift
+from .holdout import picture_hash
 from .material import LabelledCrops
 from .pool import lottery
 from .ranking import Identified, rank
 
-HELD_BACK_TRACKS = (100, 200)  # a twentieth of the pool, within these
+MOST_QUESTIONS = 400
 HELD_BACK_PEOPLE = 50
 MIN_QUESTIONS = 3
 QUESTIONS_FOR_PROOF = 50
-NEAR_PERFECT = 0.95
+NEAR_CHANCE = 0.45  # a random order scores about 0.2
 MAX_STRANGERS = 1000
-STANDARD_ERRORS = 1.64  # a candidate is refused when it is worse with 95% confidence
+STANDARD_ERRORS = 1.64  # a difference is proven when it holds with 95% confidence
 TIE = 1e-5
 BACKGROUND_SHARE = 0.16  # of the width, on each side
 
@@ -36,19 +38,7 @@ class Exam(Protocol):
         ...
 
 
-def hold_back(clusters: Sequence[Cluster], below: float) -> tuple[list[Cluster], list[Cluster], float]:
-    """Clusters to learn from, clusters to judge by, and the lot that parts them.
-
-    That lot only ever falls, so a track that was learnt from is never held back later.
-    """
-    lots = {cluster.track: lottery(cluster.track) for cluster in clusters}
-    if len(lots) > (most := int(np.clip(len(lots) // 20, *HELD_BACK_TRACKS))):
-        below = min(below, sorted(lots.values())[most])
-    learnt = [cluster for cluster in clusters if lots[cluster.track] >= below]
-    return learnt, [cluster for cluster in clusters if lots[cluster.track] < below], below
-
-
-def hold_back_people(labelled: LabelledCrops) -> tuple[LabelledCrops, LabelledCrops]:
+def hold_back_labelled(labelled: LabelledCrops) -> tuple[LabelledCrops, LabelledCrops]:
     """Labelled people to learn from, and to judge by: for when there are neither tracks nor a probe set."""
     repeated = sorted((person for person, count in Counter(labelled.people).items() if count > 1), key=lottery)
     count = min(max(MIN_QUESTIONS, len(repeated) // 10), HELD_BACK_PEOPLE)
@@ -70,20 +60,28 @@ class HeldBackExam:
 
     name = "held_back"
 
-    def __init__(self, held: Sequence[Cluster], others: Sequence[Cluster], gap_seconds: float) -> None:
-        held = list({cluster.track: cluster for cluster in held}.values())
-        everyone = [*held, *sorted(others, key=lambda cluster: lottery(cluster.id))[:MAX_STRANGERS]]
-        separation, columns = Separation(everyone, gap_seconds), np.arange(len(everyone))
+    def __init__(
+        self,
+        held: Sequence[Cluster],
+        others: Sequence[Cluster],
+        gap_seconds: float,
+        people: Mapping[str, str] | None = None,
+    ) -> None:
+        """`people` names each cluster's person, whose other tracks are no strangers."""
+        held = spread(sorted({cluster.track: cluster for cluster in held}.values(), key=picture_hash), MOST_QUESTIONS)
+        everyone = [*held, *sorted(others, key=picture_hash)[:MAX_STRANGERS]]
+        separation, columns = Separation(everyone, gap_seconds, people), np.arange(len(everyone))
         rivals = separation.may_be_rivals(columns[: len(held)], columns)
         rivals &= separation.camera[: len(held), None] == separation.camera
         asked = np.flatnonzero(rivals.any(1))
-        self.questions = len(asked)
+        self.questions, self._people = len(asked), people or {}
+        self._asked_people = [self._people.get(held[index].id, held[index].id) for index in asked]
         self._rivals = np.repeat(rivals[asked], 2, axis=0)
         self._strangers: list[Picture] = [cluster.crops[len(cluster.crops) // 2].jpeg for cluster in everyone]
         self._answers: list[Picture] = [held[index].crops[end].jpeg for index in asked for end in (-1, 0)]
         self._queries: list[Picture] = []
         for index in asked:
-            rng = np.random.default_rng(int(lottery(held[index].id) * 2**32))
+            rng = np.random.default_rng(picture_hash(held[index]))
             for end in (0, -1):
                 stranger = self._strangers[rng.choice(np.flatnonzero(rivals[index]))]
                 self._queries.append(_disguised(held[index].crops[end].jpeg, stranger, rng))
@@ -92,8 +90,20 @@ class HeldBackExam:
         self._cameras = [held[index].camera for index in asked for _ in range(2)]
 
     def marks(self, model: Embedder) -> np.ndarray:
-        queries, answers = model(self._queries, self._cameras), model(self._answers, self._cameras)
-        strangers = model(self._strangers, self._stranger_cameras)
+        """Each question goes to the head of the model's that never saw its person, if it has one."""
+        features = [model.backbone(pictures) for pictures in (self._queries, self._answers, self._strangers)]
+        marks, most = self._marks(model.head, *features), np.zeros(self.questions)
+        for fold in [fold for fold in model.folds if fold.head]:
+            counts = Counter(self._people.get(name, name) for name in fold.clusters)
+            held = np.array([counts[person] for person in self._asked_people])
+            marks, most = (
+                np.where(held > most, self._marks(fold.head or model.head, *features), marks),
+                np.maximum(held, most),
+            )
+        return marks
+
+    def _marks(self, head: Head, *features: np.ndarray) -> np.ndarray:
+        queries, answers, strangers = map(head, features, (self._cameras, self._cameras, self._stranger_cameras))
         standings = [self._standing(queries, answers, strangers)]
         elsewhere = np.array(self._cameras)[:, None] != np.array(self._stranger_cameras)
         if elsewhere.any():
@@ -135,38 +145,73 @@ class ProbeExam:
         return np.where(np.isfinite(vectors).all(), precisions, np.nan)
 
 
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict
+    is_proven: bool = False  # better than the champion, and so the next one
+    is_worse: bool = False  # provably, so training has gone astray
+
+
 class Gate:
     def __init__(self, exams: Sequence[Exam]) -> None:
         self._exams = exams
         self._marks: dict[str, list[np.ndarray]] = {}
 
-    def judge(self, candidate: Embedder, rivals: Sequence[Embedder]) -> Verdict:
-        """Pass a candidate that is no worse than any of `rivals`, on any exam."""
+    def judge(self, candidate: Embedder, champion: Embedder, newest: Embedder, base: Embedder) -> Judgement:
+        """Pass a candidate that scores no lower than any of the three, on any exam.
+
+        The champion moves only for a proven gain, so lucky draws cannot add up to a decline. A new backbone makes
+        every node embed its gallery again, so it needs a proven gain over the newest version too.
+        """
         marks = self._marks[candidate.name] = [exam.marks(candidate) for exam in self._exams]
         if not all(np.isfinite(each).all() for each in marks):
-            return self._verdict(False, "its vectors are not finite", {})
-        scores = {exam.name: round(float(each.mean()), 4) for exam, each in zip(self._exams, marks)}
-        for rival in rivals:
-            if rival.name not in self._marks:
-                self._marks[rival.name] = [exam.marks(rival) for exam in self._exams]
-            for exam, ours, theirs in zip(self._exams, marks, self._marks[rival.name]):
-                gain = ours - theirs
-                doubt = STANDARD_ERRORS * gain.std() / np.sqrt(len(gain))
+            return Judgement(self._verdict(False, "its vectors are not finite", {}, {}), is_worse=True)
+        scores, base_scores = self._scores(candidate), self._scores(base)
+        rivals = {each.name: each for each in (champion, newest, base)}
+        gains = {name: self._gains(marks, self._marks_of(rival)) for name, rival in rivals.items()}
+
+        def refused(reason: str) -> Judgement:
+            is_worse = any(gain < -doubt for each in gains.values() for gain, doubt in each)
+            return Judgement(self._verdict(False, reason, scores, base_scores), is_worse=is_worse)
+
+        def proven_over(rival: Embedder) -> bool:
+            return any(gain > doubt for gain, doubt in gains[rival.name])
+
+        for name, rival in rivals.items():
+            for exam, theirs, (gain, doubt) in zip(self._exams, self._marks_of(rival), gains[name]):
                 # On worthless tracks every model scores alike, so leaving the base takes proof if it can be had.
-                provable = (
-                    isinstance(exam, HeldBackExam) and len(gain) >= QUESTIONS_FOR_PROOF and theirs.mean() < NEAR_PERFECT
-                )
-                if gain.mean() < -doubt or (rival.name == BASE and provable and gain.mean() <= doubt):
-                    reason = f"it scores {ours.mean():.3f} on {exam.name}, where {rival.name} has {theirs.mean():.3f}"
-                    return self._verdict(False, reason, scores)
-        return self._verdict(True, "it is no worse", scores)
+                provable = len(theirs) >= QUESTIONS_FOR_PROOF and theirs.mean() < NEAR_CHANCE
+                if gain < -TIE or (name == BASE and isinstance(exam, HeldBackExam) and provable and gain <= doubt):
+                    return refused(
+                        f"it scores {scores[exam.name]:.3f} on {exam.name}, where {name} has {theirs.mean():.3f}"
+                    )
+        if candidate.backbone.sha256 != newest.backbone.sha256 and not proven_over(newest):
+            return refused(f"its new backbone has not yet proved better than {newest.name}")
+        is_proven = proven_over(champion)
+        reason = f"it is better than {champion.name}" if is_proven else "it is no worse"
+        return Judgement(self._verdict(True, reason, scores, base_scores), is_proven)
 
     def rename(self, candidate: Embedder, name: str) -> None:
         """Keep a published candidate's marks, as the next one will be set against it."""
-        self._marks[name] = self._marks.pop(candidate.name)
+        if candidate.name in self._marks:
+            self._marks[name] = self._marks.pop(candidate.name)
+
+    def _marks_of(self, model: Embedder) -> list[np.ndarray]:
+        if model.name not in self._marks:
+            self._marks[model.name] = [exam.marks(model) for exam in self._exams]
+        return self._marks[model.name]
+
+    def _scores(self, model: Embedder) -> dict[str, float]:
+        return {exam.name: round(float(each.mean()), 4) for exam, each in zip(self._exams, self._marks_of(model))}
 
     @staticmethod
-    def _verdict(passed: bool, reason: str, scores: dict[str, float]) -> Verdict:
+    def _gains(ours: list[np.ndarray], theirs: list[np.ndarray]) -> list[tuple[float, float]]:
+        """For each exam, the mean paired difference and the margin that would prove it."""
+        differences = [mine - other for mine, other in zip(ours, theirs)]
+        return [(each.mean(), STANDARD_ERRORS * each.std() / np.sqrt(len(each))) for each in differences]
+
+    @staticmethod
+    def _verdict(passed: bool, reason: str, scores: dict[str, float], base_scores: dict[str, float]) -> Verdict:
         metrics.GATE_RESULTS.labels("passed" if passed else "refused").inc()
         metrics.GATE_SCORE.set(scores.get(HeldBackExam.name, 0))
-        return Verdict(time.time(), passed, reason, scores)
+        return Verdict(time.time(), passed, reason, scores, base_scores)

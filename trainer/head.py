@@ -1,6 +1,7 @@
 """The fast half of learning: camera statistics and a linear layer, on cached backbone features."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from .material import Material
 PRIOR_TRACKS = 30  # a camera with this many tracks is trusted as much as the site
 WHITENING_ROUNDS = 3
 WHITENING_SHRINKAGE = 0.3
+FEW_PEOPLE_SHRINKAGE = 1.1
 PROJECTION_COLUMN_NORM = 0.6  # the learning rate is set for this
 LEARNING_RATE = 3e-4
 ROUNDS = 2
@@ -33,9 +35,8 @@ def fit_head(
     in_time: Callable[[], bool],
 ) -> tuple[Head, Lesson]:
     """The head to serve and the next lesson. `trained` is the projection that the backbone was trained with, if any."""
-    cameras, means, spreads = _camera_statistics(material, features, settings.camera_aware)
-    start = Head.untrained(features.shape[1], settings.dimension).projection * PROJECTION_COLUMN_NORM
-    standard = Head(cameras, means, spreads, start).standardise(features, material.cameras)
+    head, standard = _start(material, features, settings)
+    start = head.projection
 
     def lesson_by(projection: np.ndarray) -> Lesson:
         vectors = unit(standard @ projection)
@@ -48,7 +49,7 @@ def fit_head(
         # A projection trained with the backbone knows the pool's people too well, and one in closed form too little.
         served = _blend(standard, trained, whitened_by(lesson_by(trained).people)) if settings.whiten else trained
         people = lesson_by(served).people
-        return Head(cameras, means, spreads, served), Lesson(material, people, unit(standard @ trained))
+        return replace(head, projection=served), Lesson(material, people, unit(standard @ trained))
 
     projection, people = start, material.separation.track[material.cluster_of]
     for done in range(WHITENING_ROUNDS * settings.whiten):
@@ -60,7 +61,39 @@ def fit_head(
         if in_time():
             projection = _descend(torch.from_numpy(standard), projection, lesson, settings, rng, in_time)
             lesson = lesson_by(projection)
-    return Head(cameras, means, spreads, projection), lesson
+    return replace(head, projection=projection), lesson
+
+
+def fit_closed_form(
+    material: Material, features: np.ndarray, people: np.ndarray, nuisance: np.ndarray, settings: Settings
+) -> Head:
+    """A head with no descent, which would learn a few people by heart.
+
+    Args:
+        people: each crop's guessed person.
+        nuisance: changes of features that leave the person the same.
+    """
+    head, standard = _start(material, features, settings)
+    residuals, changes = _residuals(standard, people), torch.from_numpy(nuisance / head.spreads[-1])
+    within = residuals.T @ residuals / len(residuals) + changes.T @ changes / max(len(changes), 1)
+    # The directions between a few people would tell no stranger from them, so those between tracks are kept.
+    tracks = material.separation.track[material.cluster_of]
+    return replace(head, projection=_projection(standard, tracks, within, FEW_PEOPLE_SHRINKAGE, head.projection))
+
+
+def survey(material: Material, features: np.ndarray, trained: np.ndarray | None, settings: Settings) -> np.ndarray:
+    """Vectors for the crops that are quick to make, and owe nothing to new links."""
+    head, standard = _start(material, features, settings)
+    if trained is None:
+        trained = _whitening(standard, material.separation.track[material.cluster_of], head.projection)
+    return unit(standard @ trained)
+
+
+def _start(material: Material, features: np.ndarray, settings: Settings) -> tuple[Head, np.ndarray]:
+    """The cameras' statistics with a random projection, and the features standardised by them."""
+    projection = Head.untrained(features.shape[1], settings.dimension).projection * PROJECTION_COLUMN_NORM
+    head = Head(*_camera_statistics(material, features, settings.camera_aware), projection)
+    return head, head.standardise(features, material.cameras)
 
 
 def _blend(standard: np.ndarray, *projections: np.ndarray) -> np.ndarray:
@@ -91,22 +124,32 @@ def _camera_statistics(
 
 
 def _whitening(standard: np.ndarray, groups: np.ndarray, start: np.ndarray) -> np.ndarray:
-    """Damp what varies within a person, then keep the directions in which people differ most.
-
-    This is where descent on the loss would head, found in closed form.
-    """
-    width, pairs = standard.shape[1], len(groups) - groups.max() - 1
-    centres = torch.from_numpy(sum_by(groups, standard) / np.bincount(groups)[:, None].astype(np.float32))
-    residuals = torch.from_numpy(standard) - centres[groups]
-    within = residuals.T @ residuals / max(pairs, 1)
+    """Where descent on the loss would head, found in closed form."""
+    residuals, pairs = _residuals(standard, groups), max(len(groups) - groups.max() - 1, 1)
     # The fewer the pairs, the less their covariance is believed.
-    shrinkage = max(WHITENING_SHRINKAGE, width / max(pairs, 1)) * float(within.diagonal().mean()) + 1e-3
-    whiten = torch.linalg.inv(torch.linalg.cholesky(within + shrinkage * torch.eye(width))).T
-    spread = (centres * torch.from_numpy(np.bincount(groups)).sqrt()[:, None]) @ whiten
-    # With fewer people than dimensions, the fixed random directions fill the rest.
+    shrinkage = max(WHITENING_SHRINKAGE, standard.shape[1] / pairs)
+    return _projection(standard, groups, residuals.T @ residuals / pairs, shrinkage, start)
+
+
+def _projection(
+    standard: np.ndarray, groups: np.ndarray, within: torch.Tensor, shrinkage: float, start: np.ndarray
+) -> np.ndarray:
+    """Damp what varies `within` a person, then keep the directions in which the groups differ most."""
+    floor = shrinkage * float(within.diagonal().mean()) + 1e-3
+    whiten = torch.linalg.inv(torch.linalg.cholesky(within + floor * torch.eye(len(within)))).T
+    spread = (_centres(standard, groups) * torch.from_numpy(np.bincount(groups)).sqrt()[:, None]) @ whiten
+    # With fewer groups than dimensions, the fixed random directions fill the rest.
     spread = torch.cat([spread, torch.from_numpy(start).T * 0.1 * (spread.norm(dim=1).mean() + 1e-3)])
     projection = whiten @ torch.svd_lowrank(spread, start.shape[1])[2]
     return (projection * PROJECTION_COLUMN_NORM / projection.norm(dim=0).mean()).contiguous().numpy()
+
+
+def _residuals(standard: np.ndarray, groups: np.ndarray) -> torch.Tensor:
+    return torch.from_numpy(standard) - _centres(standard, groups)[groups]
+
+
+def _centres(standard: np.ndarray, groups: np.ndarray) -> torch.Tensor:
+    return torch.from_numpy(sum_by(groups, standard) / np.bincount(groups)[:, None].astype(np.float32))
 
 
 def _descend(

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..core.embedder import Embedder
+from ..core.linking.people import People
 from ..core.records import Cluster
 from ..core.settings import Settings
 from .checkpoint import Weights
 from .devices import Team
-from .head import fit_head
+from .head import fit_head, survey
 from .lesson import Lesson
+from .links import link_crops
 from .material import Material
 
 if TYPE_CHECKING:
@@ -60,24 +62,36 @@ class Learner:
             self._seconds_per_crop = (time.monotonic() - began) / len(features)
         ends = np.cumsum([len(cluster.crops) for cluster in missing])
         self._features |= {cluster.id: rows.copy() for cluster, rows in zip(missing, np.split(features, ends))}
-        self._embedded_now = len(features)
+        self._embedded_now = 0 if again else self._embedded_now + len(features)
 
     def keep_only(self, names: Collection[str]) -> None:
         self._features = {name: features for name, features in self._features.items() if name in names}
 
     def early_embedding_seconds(self) -> float:
         """The time that the last `fit_head` was spared by cached features, and a new backbone will not be."""
-        return (sum(map(len, self._features.values())) - self._embedded_now) * self._seconds_per_crop
+        return max(sum(map(len, self._features.values())) - self._embedded_now, 0) * self._seconds_per_crop
+
+    def find_people(self, clusters: Sequence[Cluster], material: Material) -> People | None:
+        """Who is who among the clusters' crops, before anyone is held back. None if the backbone has diverged."""
+        if not self._is_sound(features := self.features(clusters)):
+            return None
+        vectors = survey(material, features, self._projection if self._tuner else None, self._settings)
+        return link_crops(material, vectors, self._settings)
+
+    def features(self, clusters: Sequence[Cluster]) -> np.ndarray:
+        """A row for each crop."""
+        self.embed(clusters)
+        nothing = np.zeros((0, self._backbone.features), np.float32)
+        return np.concatenate([nothing, *(self._features[cluster.id] for cluster in clusters)])
 
     def fit_head(
         self, clusters: Sequence[Cluster], material: Material, in_time: Callable[[], bool]
     ) -> tuple[Embedder, Lesson] | None:
         """A candidate, and what to teach the backbone next. None if the backbone has diverged."""
-        self.embed(clusters)
         if self._labelled_features is None or len(self._labelled_features) != len(material.labels):
             self._labelled_features = self._backbone(material.jpegs[material.unlabelled :])
-        features = np.concatenate([*(self._features[cluster.id] for cluster in clusters), self._labelled_features])
-        if not (np.abs(features).max() < LARGEST_FEATURE and np.isfinite(self._projection).all()):
+        features = np.concatenate([self.features(clusters), self._labelled_features])
+        if not self._is_sound(features):
             return None
         # Until the backbone has been trained with it, a projection is best fitted afresh to all that the pool holds.
         start = self._projection if self._tuner else None
@@ -92,6 +106,9 @@ class Learner:
         self._forget_features()
         self.unjudged = self.has_strayed = True
         return trained
+
+    def _is_sound(self, features: np.ndarray) -> bool:
+        return bool(np.abs(features).max(initial=0) < LARGEST_FEATURE and np.isfinite(self._projection).all())
 
     def _start_tuner(self) -> "Tuner":
         from .tuner import Tuner  # timm takes seconds to load, and a small site never needs it

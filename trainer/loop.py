@@ -6,15 +6,18 @@ import time
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import torch
 
 from ..core import metrics
+from ..core.answers import read_answers
 from ..core.clusters import read_clusters
 from ..core.database import lock_beside, try_lock
-from ..core.embedder import Embedder
+from ..core.embedder import Embedder, Fold
 from ..core.erasures import Erasures
 from ..core.errors import PasserbyError
 from ..core.identities import Identities
+from ..core.linking.people import PERHAPS
 from ..core.log import BrokerAway, Log, Topic
 from ..core.models import Models, base_model
 from ..core.progress import SILENT, Progress
@@ -23,12 +26,15 @@ from ..core.settings import Settings
 from ..core.workers import patiently
 from .augment import with_second_views
 from .checkpoint import Checkpoint, Standing
+from .cross_validation import cross_validated
 from .devices import Team
-from .gate import MIN_QUESTIONS, Gate, HeldBackExam, ProbeExam, hold_back, hold_back_people
+from .gate import MIN_QUESTIONS, Gate, HeldBackExam, ProbeExam, hold_back_labelled
+from .holdout import hold_back
 from .labelled import load_labelled
 from .learner import Learner
 from .lesson import Lesson
-from .material import Material
+from .material import LabelledCrops, Material
+from .promotion import Promotion
 from .schedule import Schedule
 
 IDLE_SECONDS = 2.0
@@ -89,11 +95,13 @@ class _Trainer:
         self._models, self._report = Models(log, settings), TrainingReport()
         self._labelled, self._probe = load_labelled(settings.labelled), load_labelled(settings.probe)
         self._taught = self._labelled
-        self._base = self._best = base_model(settings)
+        self._base = base_model(settings)
+        self._promotion = Promotion(self._models, self._base, progress)
         self._pool = checkpoint.pool(settings.pool_clusters)
         self._standing = checkpoint.standing() or Standing(settings.architecture, 0)
         self._gate: Gate | None = None
         self._refusals, self._said = 0, ""
+        self._people = settings.backbone_min_people  # in the pool, as counted in the last round
         weights = checkpoint.weights()
         if self._standing.architecture != settings.architecture:
             if weights and self._standing.lineage == self._models.versions().choice.resets:
@@ -107,6 +115,7 @@ class _Trainer:
         if (recipe := digest(settings.recipe, self._labelled, self._probe)) != self._standing.recipe:
             self._standing.recipe = recipe
             self._earn(self._crops())
+        self._learner.unjudged = self._standing.unpublished
 
     def run(self) -> TrainingReport:
         schedule = self._schedule
@@ -118,6 +127,7 @@ class _Trainer:
                 break
             if not worked:
                 schedule.stop.wait(IDLE_SECONDS)
+        self._publish()
         self._save()
         return replace(
             self._report,
@@ -141,9 +151,17 @@ class _Trainer:
             return False
 
         began = time.monotonic()
-        learnt, held, standing.held_below = hold_back(self._pool.clusters, standing.held_below)
-        self._gate = self._gate or self._make_gate(HeldBackExam(held, learnt, self._settings.cluster_gap_seconds))
-        if self._gate is None or not (learnt or self._labelled.jpegs):
+        answers, clusters = read_answers(self._log), self._pool.clusters
+        pool = Material(clusters, LabelledCrops(), self._settings.cluster_gap_seconds, None, answers)
+        people = np.zeros(0, np.int64)
+        if clusters:
+            if (linked := self._learner.find_people(clusters, pool)) is None:
+                return self._diverged()
+            people = linked.labels(PERHAPS)[np.unique(pool.cluster_of, return_index=True)[1]]
+        self._people = len(np.unique(people))
+        small = not (self._learner.steps or self._labelled.jpegs or self._is_large())
+        gate, learnt = self._hold_back_people(people, small)
+        if gate is None or not (small or learnt or self._labelled.jpegs):
             self._say_once(
                 "Too little to learn from yet. It takes a dozen or so tracks, "
                 f"seen together or {self._settings.cluster_gap_seconds:g} s apart on one camera."
@@ -151,23 +169,29 @@ class _Trainer:
             standing.unlearnt_crops, standing.owed_crops, self._learner.unjudged = 0, 0, False
             self._save()
             return False
-        learnt = with_second_views(learnt, self._settings.crop_gap_seconds)
-        material = Material(learnt, self._taught, self._settings.cluster_gap_seconds, self._identities(learnt))
-        fitted = self._learner.fit_head(learnt, material, self._schedule.in_time)
-        if fitted is None:
-            standing.unlearnt_crops = 0
-            self._retreat("Training diverged; lower learning_rate")
-            return True
-        verdict = self._offer(self._gate, fitted[0])
+        standing.untrained, lesson = [], None
+        if small:
+            candidate = cross_validated(self._base, clusters, people, answers, self._learner.features, self._settings)
+        else:
+            learnt = with_second_views(learnt, self._settings.crop_gap_seconds)
+            material = Material(
+                learnt, self._taught, self._settings.cluster_gap_seconds, self._identities(learnt), answers
+            )
+            if (fitted := self._learner.fit_head(learnt, material, self._schedule.in_time)) is None:
+                return self._diverged()
+            held = set(standing.held_back)
+            fold = Fold(tuple(cluster.id for cluster in clusters if cluster.track in held))
+            candidate, lesson = replace(fitted[0], folds=(fold,)), fitted[1]
+        verdict = self._offer(gate, candidate)
         self._learner.unjudged = False
         if self._schedule.in_time():  # a head that was cut short is fitted again by the next run
             standing.unlearnt_crops = 0
         self._save(verdict)
         self._schedule.closing_seconds = time.monotonic() - began + self._learner.early_embedding_seconds()
         if self._refusals >= REFUSALS_BEFORE_RETREAT and self._learner.has_strayed:
-            self._retreat(f"The gate refused {self._refusals} candidates in a row")
-        elif self._backbone_is_due() and self._schedule.fits_a_round():
-            self._train_backbone(fitted[1])
+            self._retreat(f"The gate found {self._refusals} candidates in a row to be worse")
+        elif lesson and self._backbone_is_due() and self._schedule.fits_a_round():
+            self._train_backbone(lesson)
         return True
 
     def _read_log(self) -> None:
@@ -179,7 +203,9 @@ class _Trainer:
             )
             if not arrivals:
                 break
+            known = {cluster.track for cluster in self._pool.clusters}
             added = self._pool.add(arrivals)
+            standing.untrained += {cluster.track for cluster in added} - known
             self._learner.embed(added, again=True)
             self._earn(sum(len(cluster.crops) for cluster in added))
             read, standing.clusters_read = read + len(arrivals), standing.clusters_read + len(arrivals)
@@ -195,6 +221,22 @@ class _Trainer:
         if self._pool.drop_erased(Erasures.of(self._log)):
             self._gate = None
 
+    def _hold_back_people(self, people: np.ndarray, small: bool) -> tuple[Gate | None, list[Cluster]]:
+        """The gate, and the clusters that it does not ask about. A small site holds everyone back, each in turn."""
+        standing, clusters = self._standing, self._pool.clusters
+        held = tracks = {cluster.track for cluster in clusters}
+        if not small:
+            # A head is fitted afresh each round, so until the backbone trains, anyone can still be held back.
+            untrained = tracks & set(standing.untrained) if self._learner.steps else tracks
+            held = hold_back(clusters, people, set(standing.held_back), untrained)
+        learnt = [cluster for cluster in clusters if cluster.track not in held]
+        if self._gate is None or (not small and held != set(standing.held_back)):
+            names = {cluster.id: str(person) for cluster, person in zip(clusters, people)}
+            asked = [cluster for cluster in clusters if cluster.track in held]
+            self._gate = self._make_gate(HeldBackExam(asked, learnt, self._settings.cluster_gap_seconds, names))
+        standing.held_back = [] if small else sorted(held)
+        return self._gate, learnt
+
     def _identities(self, clusters: list[Cluster]) -> dict[str, str]:
         with closing(Identities(self._settings.data)) as identities:
             identities.follow(self._log)
@@ -204,32 +246,34 @@ class _Trainer:
         exams = [exam] if exam.questions >= MIN_QUESTIONS else []
         self._taught, probe = self._labelled, self._probe
         if not (exams or probe.jpegs):
-            self._taught, probe = hold_back_people(self._labelled)
+            self._taught, probe = hold_back_labelled(self._labelled)
         probes = [ProbeExam(probe)] if probe.jpegs else []
         return Gate([*exams, *probes]) if exams or probes else None
 
     def _offer(self, gate: Gate, candidate: Embedder) -> Verdict:
-        newest = next(reversed(self._models.versions().kept), self._base.name)
-        if newest != self._best.name:
-            try:
-                self._best = self._models.load(newest, reuse=candidate)
-            except PasserbyError:  # damaged, and perhaps rolled back for that
-                self._best = self._models.load()
-        verdict = gate.judge(candidate, [self._best, self._base])
-        if verdict.passed:
-            version = self._models.publish(candidate, self._standing.lineage, len(self._pool.members), verdict.scores)
-            gate.rename(candidate, version.name)
+        judgement = self._promotion.judge(gate, candidate)
+        verdict, standing = judgement.verdict, self._standing
+        self._refusals = self._refusals + 1 if judgement.is_worse else 0
+        self._report.refused += not verdict.passed
+        if not judgement.is_worse:  # a small gain is kept, until enough of them can be proved
             self._learner.mark_good()
-            self._best, self._refusals = replace(candidate, name=version.name), 0
-            self._report.published = [*self._report.published[-999:], version.name]
-            scores = ", ".join(f"{name} {score:.3f}" for name, score in verdict.scores.items())
-            self._progress.say(f"Published model {version.name} ({scores}).")
-        else:
-            self._refusals, self._report.refused = self._refusals + 1, self._report.refused + 1
-            self._progress.say(f"Refused a candidate: {verdict.reason}.")
-        self._standing.judged += 1
-        self._log.put(Topic.VERDICTS, str(self._standing.judged % VERDICTS_IN_LOG), verdict)
+        standing.unpublished = self._promotion.is_waiting
+        # A run that ends publishes one new backbone, its best, as each makes every node embed its gallery again.
+        if not (self._schedule.once and self._learner.steps):
+            self._publish()
+        standing.judged += 1
+        self._log.put(Topic.VERDICTS, str(standing.judged % VERDICTS_IN_LOG), verdict)
         return verdict
+
+    def _publish(self) -> None:
+        if name := self._promotion.publish(self._standing.lineage, len(self._pool.members)):
+            self._report.published = [*self._report.published[-999:], name]
+        self._standing.unpublished = False
+
+    def _diverged(self) -> bool:
+        self._standing.unlearnt_crops = 0
+        self._retreat("Training diverged; lower learning_rate")
+        return True
 
     def _train_backbone(self, lesson: Lesson) -> None:
         owed, crops = self._standing.owed_crops, self._crops()
@@ -241,9 +285,15 @@ class _Trainer:
 
         self._standing.owed_crops = max(0, owed - self._learner.train_backbone(lesson, shown_pace))
 
+    def _is_large(self) -> bool:
+        """Whether the site has enough to train a backbone on. On a few people, it would forget how strangers look."""
+        clusters = len(self._pool.members) + len(self._labelled.jpegs) // 4
+        people = self._people + len(set(self._labelled.people))
+        return clusters >= self._settings.backbone_min_clusters and people >= self._settings.backbone_min_people
+
     def _backbone_is_due(self) -> bool:
-        enough = len(self._pool.members) + len(self._labelled.jpegs) // 4 >= self._settings.backbone_min_clusters
-        return enough and not self._settings.backbone_is_frozen and self._standing.owed_crops >= self._crops() > 0
+        owed = self._standing.owed_crops >= self._crops() > 0
+        return owed and self._is_large() and not self._settings.backbone_is_frozen
 
     def _retreat(self, why: str) -> None:
         self._progress.say(f"{why}. Going back to the last weights that passed.")
@@ -253,6 +303,7 @@ class _Trainer:
 
     def _start_again(self, lineage: int) -> None:
         self._standing = replace(self._standing, architecture=self._settings.architecture, lineage=lineage)
+        self._promotion = Promotion(self._models, self._base, self._progress)
         self._learner = Learner(self._settings, self._team, self._base, None)
         self._earn(self._crops())
 

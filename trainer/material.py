@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.groups import numbered
-from ..core.records import Cluster
-from ..core.separation import Separation
+from ..core.linking.people import Linking
+from ..core.linking.separation import Separation
+from ..core.records import Answer, Cluster
+from ..core.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,10 @@ class Material:
         labelled: LabelledCrops,
         gap_seconds: float,
         identities: Mapping[str, str] | None = None,
+        answers: Sequence[Answer] = (),
     ) -> None:
+        self._clusters, self._answers = clusters, answers
+        self._linking: Linking | None = None
         self.separation = Separation(clusters, gap_seconds, identities)
         self.clusters = len(clusters)
         crops = [crop for cluster in clusters for crop in cluster.crops]
@@ -37,3 +42,8 @@ class Material:
         self.classes = len(set(labelled.people))
         self.jpegs = [*(crop.jpeg for crop in crops), *labelled.jpegs]
         self.cameras = [*(clusters[index].camera for index in self.cluster_of.tolist()), *labelled.cameras]
+
+    def linking(self, cluster_vectors: np.ndarray, settings: Settings) -> Linking:
+        """Made once, as constraints and geometry hardly depend on the vectors."""
+        self._linking = self._linking or Linking.of(self._clusters, cluster_vectors, self._answers, settings)
+        return self._linking

@@ -3,11 +3,9 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from sklearn.utils.validation import column_or_1d
 
-from ..core.groups import numbered
+from ..core.groups import connected, numbered
 
 UNKNOWN = (-1, "-1")
 
@@ -24,8 +22,7 @@ class Pairs:
         self._labels = numbered([names[row] for row in self._labelled])
         firsts = self._labelled[np.unique(self._labels, return_index=True)[1]]
         links = np.concatenate([must, np.column_stack([self._labelled, firsts[self._labels]])])
-        graph = sparse.coo_array((np.ones(len(links)), tuple(links.T)), (rows, rows))
-        self._group = connected_components(graph, directed=False)[1]
+        self._group = connected(links, rows)
 
         by_group = firsts[np.argsort(self._group[firsts], kind="stable")]
         opposed = np.concatenate([self._cannot, np.column_stack([by_group[:-1], by_group[1:]])])

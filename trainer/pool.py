@@ -40,7 +40,7 @@ class Pool:
         """Returns the clusters that are new to the pool."""
         added = []
         for arrival in arrivals:
-            if arrival.cluster is None:
+            if arrival.cluster is None or arrival.cluster.may_be_thing:
                 self._remove(arrival.id)
                 continue
             cluster, held = _thinned(arrival.cluster), self.members.get(arrival.id)

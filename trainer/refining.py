@@ -9,22 +9,22 @@ from pathlib import Path
 
 import numpy as np
 
+from ..core.answers import publish_answers, read_answers
 from ..core.database import lock_beside
 from ..core.embedder import Embedder
 from ..core.errors import PasserbyError
 from ..core.features import Features
-from ..core.gallery import EVERYTHING, Filter, Gallery, Sighting
-from ..core.identities import Identities
-from ..core.log import Log
+from ..core.gallery import EVERYTHING, Filter, Gallery, Sighting, without_things
+from ..core.identities import LATEST, Identities
+from ..core.log import Log, Topic
 from ..core.models import Models
 from ..core.progress import SILENT, Progress
 from ..core.records import Answer, Refinement, digest
 from ..core.settings import Settings
 from ..core.workers import patiently
-from .answers import publish_answers, read_answers
-from .constraints import Constraints
-from .grouping import Grouping, Halves, group, name_people
+from .grouping import Halves, group, name_people
 
+LINKING_REVISION = 2  # raise it when the same inputs would give other identities, so that they are made again
 EMBEDDED_AT_ONCE = 256
 MOST_HALVES = 20_000
 CONTRADICTIONS_KEPT = 100
@@ -66,9 +66,13 @@ def refine(
         clusters = gallery.newest(window, settings.refine_clusters)
         choices = settings.model_dump(include={"refine_features", "walks", "time_links", "seed"})
         inputs = digest(
-            [(each.id, each.start, each.end, each.camera) for each in clusters], answers, model.name, choices
+            LINKING_REVISION,
+            [(each.id, each.start, each.end, each.camera) for each in clusters],
+            answers,
+            model.name,
+            choices,
         )
-        clusters = _with_their_people(clusters, answers, gallery, identities)
+        clusters = _with_their_people(without_things(clusters), answers, gallery, identities)
         before = identities.of(each.id for each in clusters)
         if last and last.inputs == inputs and len(before) == len(clusters):
             return Outcome(last, clusters, before, is_new=False)
@@ -76,10 +80,7 @@ def refine(
         embedding_began = time.monotonic()
         clusters, vectors, halves, embedded = _embed(clusters, gallery, model, stop, progress)
         embedding_seconds = time.monotonic() - embedding_began
-        constraints = Constraints(clusters, answers, settings.walks)
-        grouping = (
-            group(clusters, vectors, halves, constraints, settings) if clusters else Grouping(np.zeros(0), "plain", {})
-        )
+        grouping = group(clusters, vectors, halves, answers, settings)
         _check(stop)
         run = last.run + 1 if last else 1
         named = name_people(clusters, grouping.people, before, run)
@@ -96,11 +97,12 @@ def refine(
             features=grouping.features,
             held_back_scores=grouping.held_back_scores,
             contradictions=tuple(
-                each[:LONGEST_CONTRADICTION] for each in constraints.contradictions[:CONTRADICTIONS_KEPT]
+                each[:LONGEST_CONTRADICTION] for each in grouping.contradictions[:CONTRADICTIONS_KEPT]
             ),
         )
         if identities.follow(log) != last:
             raise PasserbyError("Another `refine` finished meanwhile, and its identities stand. Run one at a time.")
+        log.put(Topic.CAMERA_GRAPH, LATEST, grouping.graph)
         identities.publish(log, named, report)
         return Outcome(report, clusters, named, is_new=True)
 

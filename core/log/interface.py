@@ -42,6 +42,7 @@ class Topic(StrEnum):
     CAMERAS = "cameras"
     DEAD_LETTERS = "dead-letters"
     ERASURES = "erasures"
+    CAMERA_GRAPH = "camera-graph"
 
     @property
     def expires(self) -> bool:

@@ -7,12 +7,12 @@ import { showSite } from "./site.js";
 const PAGE = 48;
 const MOST = 1000;
 let view = null;
-let query = null; // {files, boxes}, or {cluster}
+let query = null; // {files, boxes} or {cluster}, with this search's answers as a map from cluster to true or false
 let shown = { search: PAGE, recent: PAGE };
 let matches = [];
 let mayAct = false;
 let latest = 0;
-const answers = new Map();
+const ticks = new Map(); // the operator's own choices of what to export
 
 const say = (text) => (element("message").textContent = text);
 const reason = () => element("reason").value;
@@ -43,11 +43,19 @@ function switchTo(name) {
   say("");
 }
 
+const chosenCameras = () => [...element("cameras").querySelectorAll(":checked")].map((box) => box.value);
+const chosenTimes = () => ["since", "until"].filter((id) => element(id).value).map((id) => [id, new Date(element(id).value)]);
+
 function filters() {
-  const cameras = [...element("cameras").querySelectorAll(":checked")].map((box) => ["cameras", box.value]);
-  const times = ["since", "until"].filter((id) => element(id).value).map((id) => [id, new Date(element(id).value).toISOString()]);
-  element("filtering").textContent = cameras.length + times.length ? "(on)" : "";
-  return [...cameras, ...times, ["limit", shown[view]], ["reason", reason()]];
+  element("filtering").textContent = where() ? "(on)" : "";
+  const times = chosenTimes().map(([id, time]) => [id, time.toISOString()]);
+  return [...chosenCameras().map((camera) => ["cameras", camera]), ...times, ["limit", shown[view]], ["reason", reason()]];
+}
+
+// The filter in force, in words that follow "seen".
+function where() {
+  const cameras = chosenCameras().length ? ` on ${chosenCameras().join(" or ")}` : "";
+  return cameras + chosenTimes().map(([id, time]) => ` ${id === "since" ? "from" : "until"} ${when(time)}`).join("");
 }
 
 async function show(name = view, keep = false) {
@@ -71,11 +79,12 @@ async function showRecent(turn) {
   if (turn !== latest) return;
   element("recent").replaceChildren(...clusters.map((each) => card(each, findButton(each))));
   element("more").hidden = clusters.length < shown.recent || shown.recent >= MOST;
-  say(clusters.length ? "" : "Nobody was seen there and then.");
+  say(clusters.length ? "" : `Nobody was seen${where()}.`);
 }
 
 function start(next, previews) {
-  query = next;
+  query = { ...next, answers: new Map() };
+  ticks.clear();
   shown.search = PAGE;
   element("previews").replaceChildren(...previews);
   scrollTo(0, 0);
@@ -94,6 +103,7 @@ async function search(turn) {
   const body = new FormData();
   for (const [name, value] of filters()) body.append(name, value);
   if (query.cluster) body.append("cluster", query.cluster);
+  for (const [cluster, same] of query.answers) body.append(same ? "confirmed" : "rejected", cluster);
   query.files?.forEach((file, place) => {
     body.append("image", file);
     body.append("box", query.boxes[place] || "auto");
@@ -125,8 +135,12 @@ function offer({ message, people, image }) {
 function showMatches(answer) {
   matches = answer.matches;
   const byId = new Map(matches.map((each) => [each.cluster, each]));
-  const likely = answer.people.filter((person) => person.likely);
-  const weak = answer.people.filter((person) => !person.likely);
+  // Each sighting is likely or not by itself, so an identity may stand in both lists.
+  const peopleWith = (likely) =>
+    answer.people
+      .map((person) => ({ ...person, likely, clusters: person.clusters.filter((id) => byId.get(id).likely === likely) }))
+      .filter((person) => person.clusters.length);
+  const [likely, weak] = [peopleWith(true), peopleWith(false)];
   const sightingsOf = (person) => person.clusters.map((id) => byId.get(id));
   const found = likely.flatMap(sightingsOf);
   element("likely").replaceChildren(...likely.map((person) => group(person, sightingsOf(person))));
@@ -134,15 +148,22 @@ function showMatches(answer) {
   const ungrouped = found.filter((each) => !each.identity);
   element("timeline").replaceChildren(...(ungrouped.length > 1 ? [timeline(ungrouped)] : []));
   element("likely-title").textContent = found.length ? `Likely: ${counted(found.length, "sighting")}` : "No likely match";
-  element("weak-title").textContent = `Weak, and probably other people: ${counted(matches.length - found.length, "sighting")}`;
+  const others = answer.verdict === "possible" ? "Possible" : "Weak, and probably other people";
+  element("weak-title").textContent = `${others}: ${counted(matches.length - found.length, "sighting")}`;
   element("weak-matches").hidden = !weak.length;
   element("weak-matches").open ||= !found.length;
   element("exports").hidden = !mayAct;
   element("results").hidden = !matches.length;
   element("more").hidden = matches.length < shown.search || shown.search >= MOST;
-  if (!matches.length) say("Nobody was seen there and then.");
-  else if (matches[0].false_match_rate === null) say("Too few people have been seen to tell a likely match from a weak one.");
-  else say(found.length ? "" : "Nobody like this was seen.");
+  say(verdictInWords(answer));
+}
+
+function verdictInWords({ verdict, matches }) {
+  if (!matches.length) return `Nobody was seen${where()}.`;
+  if (verdict === "likely") return `This person was likely seen${where()}. Check the pictures before you rely on it.`;
+  if (verdict === "none") return `Nobody like this was seen${where()}. A poor picture or other clothes can hide someone.`;
+  const untold = matches[0].false_match_rate === null ? " The site is too small, or its model too new, to tell." : "";
+  return `No match is sure${where()}, and this person cannot be ruled out.${untold}`;
 }
 
 function group(person, sightings) {
@@ -154,12 +175,12 @@ function group(person, sightings) {
     lanes.replaceChildren(...(timed ? [timeline(seen)] : []));
     const cameras = new Set(seen.map((each) => each.camera)).size;
     title.textContent = `${counted(seen.length, "sighting")} on ${counted(cameras, "camera")}`;
-    cards.replaceChildren(...seen.map((each) => matchCard(each, person.likely)));
+    cards.replaceChildren(...seen.map(matchCard));
   };
   const widen = async ({ target }) => {
     const path = `identities/${encodeURIComponent(person.identity)}?${new URLSearchParams({ reason: reason() })}`;
     const { clusters } = await read(path);
-    fill(clusters.map((each) => sightings.find((match) => match.cluster === each.cluster) ?? each), true);
+    fill(clusters.map((each) => matches.find((match) => match.cluster === each.cluster) ?? each), true);
     target.remove();
     cards.firstChild.focus();
   };
@@ -168,31 +189,61 @@ function group(person, sightings) {
   return make("section", { className: "person" }, bar, lanes, cards);
 }
 
-function matchCard(sighting, ticked) {
-  const tick = make("input", { type: "checkbox", className: "export", value: sighting.cluster, checked: ticked });
+function matchCard(sighting) {
+  const tick = make("input", { type: "checkbox", className: "export", value: sighting.cluster });
+  tick.checked = ticks.get(sighting.cluster) ?? Boolean(sighting.likely);
+  tick.onchange = () => ticks.set(sighting.cluster, tick.checked);
   return card(sighting, ...answerButtons(sighting), findButton(sighting), mayAct && make("label", {}, tick, "Export"));
 }
 
-// An answer is about two sightings. After a search by picture, the operator first says which one is the person.
+// A stored answer is about two sightings. After a search by picture, the first one confirmed stands for the person.
+function storedAnswers() {
+  const first = query.cluster ?? [...query.answers].find(([, same]) => same)?.[0];
+  const others = first ? [...query.answers].filter(([second]) => second !== first) : [];
+  return new Map(others.map(([second, same]) => [`${first} ${second}`, { first, second, same }]));
+}
+
+async function withdraw({ first, second }) {
+  await ask(`answers?${new URLSearchParams({ first, second, reason: reason() })}`, { method: "DELETE" });
+}
+
+// Answers are sent one after another, as each builds on those before it.
+let answering = Promise.resolve();
+
+async function giveAnswer(sighting, same) {
+  const before = storedAnswers();
+  const given = query.answers.get(sighting.cluster);
+  if (given === undefined && sighting.confirmed === same) return withdrawEarlier(sighting);
+  if (given === same) query.answers.delete(sighting.cluster);
+  else query.answers.set(sighting.cluster, same);
+  ticks.delete(sighting.cluster);
+  const after = storedAnswers();
+  for (const [pair, each] of before) if (!after.has(pair)) await withdraw(each);
+  for (const [pair, each] of after) {
+    if (before.get(pair)?.same !== each.same) await ask("answers", { json: { ...each, reason: reason() } });
+  }
+}
+
+// Takes back what was said of a sighting and this person in an earlier search.
+async function withdrawEarlier(sighting) {
+  const { answers } = await read(`answers?${new URLSearchParams({ cluster: sighting.cluster, reason: reason() })}`);
+  const theirs = new Set([query.cluster, ...matches.filter((each) => each.likely).map((each) => each.cluster)]);
+  const otherOf = (each) => (each.first === sighting.cluster ? each.second : each.first);
+  for (const each of answers) if (each.same === sighting.confirmed && theirs.has(otherOf(each))) await withdraw(each);
+}
+
+// Pressing an answer again takes it back.
 function answerButtons(sighting) {
   if (!mayAct || sighting.cluster === query.cluster) return [];
   const send = (same) => async () => {
-    const first = query.cluster ?? query.confirmed;
-    if (!first || first === sighting.cluster) {
-      if (!same && !first) return say("First press Same on a sighting that is this person, to compare the others with.");
-      query.confirmed = same ? sighting.cluster : null;
-      say(same ? `Others will be compared with the sighting on ${sighting.camera} at ${when(sighting.start)}.` : "");
-    } else {
-      await ask("answers", { json: { first, second: sighting.cluster, same, reason: reason() } });
-      say("Noted. People are regrouped with it at the next refinement.");
-    }
-    answers.set(`${first ?? sighting.cluster} ${sighting.cluster}`, same);
-    press(same);
+    const sent = answering.then(() => giveAnswer(sighting, same));
+    answering = sent.catch(() => {});
+    await sent;
+    await show(view, true);
+    element(`card-${sighting.cluster}`)?.focus({ preventScroll: true });
   };
-  const buttons = [button("Same", send(true)), button("Different", send(false))];
-  const press = (same) => buttons.forEach((each, place) => (each.ariaPressed = String(same === !place)));
-  press(answers.get(`${query.cluster ?? query.confirmed} ${sighting.cluster}`));
-  return buttons;
+  const given = query.answers.get(sighting.cluster) ?? sighting.confirmed;
+  return [true, false].map((same) => button(same ? "Same" : "Different", send(same), { ariaPressed: String(given === same) }));
 }
 
 async function exportTicked(format) {

@@ -34,7 +34,13 @@ function curve(verdicts) {
   return [chart, make("p", { className: "quiet" }, `Each candidate model's score, ${span}. Hollow ones were refused.`)];
 }
 
-export function showSite({ cameras, learning, refinement }) {
+function gain(scores, baseScores) {
+  const [name, score] = Object.entries(scores)[0] ?? [];
+  if (!(name in baseScores)) return "";
+  return `The served model scores ${score.toFixed(3)}, where the starting model scores ${baseScores[name].toFixed(3)}.`;
+}
+
+export function showSite({ cameras, learning, refinement, scores, base_scores }) {
   element("health").replaceChildren(
     ...cameras.map((each) =>
       make("tr", {},
@@ -43,7 +49,7 @@ export function showSite({ cameras, learning, refinement }) {
         make("td", { title: "Last frame" }, when(each.last_frame)),
         make("td", { title: "Last person" }, when(each.last_sighting)))),
   );
-  element("curve").replaceChildren(...curve(learning));
+  element("curve").replaceChildren(make("p", {}, gain(scores, base_scores)), ...curve(learning));
   element("refined").textContent = refinement
     ? [`${counted(refinement.clusters, "sighting")} were grouped into people at ${when(1000 * refinement.time)}.`, ...refinement.contradictions].join(" ")
     : "Sightings have not been grouped into people yet.";

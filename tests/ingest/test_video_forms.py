@@ -130,7 +130,23 @@ def test_a_folder_of_pictures_is_a_video(clean, log, settings, tmp_path):
 
 def test_a_poster_is_published_once_and_a_walker_past_it_is_not_missed(log, settings, tmp_path):
     video = scenes.write_video(tmp_path / "poster.avi", [(1, 40, 3, 0)], seconds=100, poster=True)
-    assert sorted(round(cluster.start) for cluster in run(log, settings, video)[1]) == [0, 40]
+    found = sorted((round(cluster.start), cluster.may_be_thing) for cluster in run(log, settings, video)[1])
+    assert found == [(0, True), (40, False)]
+
+
+def test_someone_who_walks_in_and_sits_still_is_no_thing(log, settings, tmp_path):
+    video = scenes.write_video(tmp_path / "sitting.avi", [(1, 6, 3, 0)], seconds=40, stay=True)
+    clusters = run(log, settings, video)[1]
+    assert (max(cluster.end for cluster in clusters) > 30, any(each.may_be_thing for each in clusters)) == (True, False)
+
+
+def test_a_cluster_has_its_path_and_frame_size(log, settings, tmp_path):
+    (cluster,) = run(log, settings, scenes.write_video(tmp_path / "walk.avi", [(1, 1, 3, 0)]))[1]
+    seconds, x, y, height = np.frombuffer(cluster.path, "<f4").reshape(-1, 4).T
+    assert (cluster.frame_size, len(seconds) >= 8) == ((320, 360), True)
+    np.testing.assert_allclose(
+        [x - 80 * (seconds + cluster.start - 1), y, height], [[30], [108], [96]] * np.ones(len(x)), atol=8
+    )
 
 
 def test_a_still_scene_is_not_detected_again(log, settings, tmp_path, monkeypatch):

@@ -10,12 +10,11 @@ from passerby.core.clusters import publish_clusters
 from passerby.core.database import Database
 from passerby.core.embedder import Backbone
 from passerby.core.errors import PasserbyError
-from passerby.core.gallery import SCHEMA, Gallery
+from passerby.core.gallery import SCHEMA, Gallery, _add_sightings
 from passerby.core.log import Topic, open_log
 from passerby.core.models import Models
 from passerby.core.records import encode
 from passerby.serving.access import Tokens
-from passerby.serving.calibration import Calibration
 from passerby.serving.node import Node
 
 
@@ -123,12 +122,20 @@ def test_a_format_1_gallery_opens_whole(log, settings, base):
     assert (matches[0].cluster, Tokens(log).all()["old"].role) == (clusters[4].id, "operator")
 
 
-def test_a_false_match_rate_falls_with_the_score_and_rises_with_the_gallery():
-    calibration, scores = Calibration(10**6, tuple(np.linspace(0.3, 0.8, 101))), np.linspace(0.2, 0.99, 30)
-    rates = calibration.rates(scores, 10**6)
-    assert rates == sorted(rates, reverse=True)
-    assert calibration.rates(np.array([0.55, 0.75]), 10**6) == [0.5, 0.1]
-    assert calibration.rates(np.array([0.55, 0.75]), 2 * 10**6) == [0.75, 0.19]
+def test_a_format_2_gallery_and_model_open_whole(log, settings, base):
+    clusters, newer = scenes.site(3), {"path", "frame_size", "may_be_thing"}
+    with closing(Database(settings.data / "gallery.sqlite", SCHEMA)) as old:
+        for number, cluster in enumerate(clusters, 1):
+            record = {name: value for name, value in vars(cluster).items() if name not in newer}
+            old.rows("INSERT INTO clusters VALUES (?, ?, ?, ?)", [number, cluster.id, time.time(), encode(record)])
+    with closing(Database(settings.data / "gallery.sqlite", SCHEMA, [_add_sightings])) as old:
+        old.put("calibration", encode(("label", 6, {"clusters": 6, "best_strangers": [0.5]})))
+    version = Models(log, settings).publish(base, 0, 0, {"held_back": 0.5})
+    log.put(Topic.MODELS, version.name, dict(list(vars(version).items())[:7]))
+    assert {(each.cluster, each.model) for each in found(log, settings)} == {
+        (each.id, version.name) for each in clusters
+    }
+    assert Models(log, settings).versions().champion == version.name
 
 
 def test_short_reads_are_not_taken_for_having_caught_up(log, settings, monkeypatch):

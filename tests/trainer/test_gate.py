@@ -1,48 +1,107 @@
+from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import scenes
 from passerby.core.clusters import Arrival
+from passerby.core.embedder import Fold
 from passerby.core.images import encode_jpeg
+from passerby.core.models import Models
+from passerby.core.progress import SILENT
 from passerby.core.records import Cluster, Crop
-from passerby.trainer.gate import Gate, HeldBackExam, ProbeExam, hold_back
+from passerby.trainer.gate import Gate, HeldBackExam, ProbeExam
+from passerby.trainer.holdout import hold_back
 from passerby.trainer.material import LabelledCrops
 from passerby.trainer.pool import Pool
+from passerby.trainer.promotion import Promotion
 
 
 @pytest.fixture(scope="module")
 def exam():
-    learnt, held, _ = hold_back(scenes.site(60), 0.25)
-    return HeldBackExam(held, learnt, 120)
+    clusters = scenes.site(60)
+    return HeldBackExam(clusters[:30], clusters[30:], 120)
 
 
 def with_projection(base, projection):
     return replace(base, name="candidate", head=replace(base.head, projection=projection.astype(np.float32)))
 
 
+def verdict_on(exam, candidate, base):
+    return Gate([exam]).judge(candidate, base, base, base).verdict
+
+
 def test_an_equal_model_passes(exam, base):
-    assert Gate([exam]).judge(replace(base, name="candidate"), [base]).passed
+    verdict = verdict_on(exam, replace(base, name="candidate"), base)
+    assert (verdict.passed, verdict.scores) == (True, verdict.base_scores)
 
 
 @pytest.mark.parametrize("fill", [0, 1, np.nan, np.inf])
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_collapsed_or_non_finite_model_is_refused(exam, base, fill):
-    assert not Gate([exam]).judge(with_projection(base, np.full_like(base.head.projection, fill)), [base]).passed
+    assert not verdict_on(exam, with_projection(base, np.full_like(base.head.projection, fill)), base).passed
 
 
-class Cheat:
-    name = "cheat"
+def test_knowing_the_camera_wins_nothing(exam, base):
+    def by_camera(_, cameras):
+        return np.array([[camera == "cam0", camera == "cam1", 0.0] for camera in cameras])
 
-    def __init__(self, clue):
-        self.clue = clue
-
-    def __call__(self, pictures, cameras):
-        return np.array([self.clue(camera) for camera in cameras])
+    assert exam.marks(replace(base, head=by_camera)).max() == 0
 
 
-def test_knowing_the_camera_wins_nothing(exam):
-    assert exam.marks(Cheat(lambda camera: [camera == "cam0", camera == "cam1", 0.0])).max() == 0
+def test_a_person_is_asked_of_the_head_that_never_saw_them(base):
+    clusters = scenes.site(20)
+    exam = HeldBackExam(clusters, [], 120, {each.id: str(row // 2) for row, each in enumerate(clusters)})
+    blind = with_projection(base, np.zeros_like(base.head.projection)).head
+    marks = exam.marks(replace(base, folds=(Fold(tuple(each.id for each in clusters[:10:2]), blind),)))
+    assert ((marks == 0).sum(), (exam.marks(base) == 0).sum()) == (10, 0)
+
+
+class Skill:
+    """An exam of 200 new questions, on which a model's mean is the skill that is written in its head, plus luck."""
+
+    name = "skill"
+
+    def __init__(self, seed):
+        self._seed = seed
+
+    def marks(self, model):
+        skill = float(model.head.means[0, 0]) or 0.5
+        return skill + 0.1 * np.random.default_rng([self._seed, round(skill * 1e6)]).normal(size=200)
+
+
+def skilled(base, skill):
+    return replace(base, name="candidate", head=replace(base.head, means=np.full_like(base.head.means, skill)))
+
+
+@pytest.mark.parametrize("new_questions", [False, True])
+def test_a_run_of_slightly_worse_models_never_takes_the_served_one_below_the_champion(
+    log, settings, base, new_questions
+):
+    models = Models(log, settings.model_copy(update={"kept_versions": 2}))
+    for step in range(40):
+        exam, promotion = Skill(step * new_questions), Promotion(models, base, SILENT)
+        promotion.judge(Gate([exam]), skilled(base, 0.8 - 0.003 * step))
+        if promotion.publish(0, 0):
+            assert exam.marks(models.load()).mean() >= exam.marks(models.load(models.versions().champion)).mean()
+    assert models.load(models.versions().champion).head.means[0, 0] > 0.79
+    assert models.load().head.means[0, 0] > 0.78
+
+
+def test_a_new_backbone_is_published_only_for_a_proven_gain(base):
+    served, retrained = replace(skilled(base, 0.8), name="v1"), SimpleNamespace(sha256="another")
+    level = Skill(0).marks(served).mean()
+    slightly = next(
+        each for each in np.arange(0.8, 0.82, 1e-4) if 0.002 < Skill(0).marks(skilled(base, each)).mean() - level < 0.01
+    )
+
+    def judged(skill, backbone):
+        return Gate([Skill(0)]).judge(replace(skilled(base, skill), backbone=backbone), served, served, base)
+
+    assert judged(slightly, base.backbone).verdict.passed
+    assert (judged(slightly, retrained).verdict.passed, judged(slightly, retrained).is_worse) == (False, False)
+    assert (judged(0.9, retrained).verdict.passed, judged(0.9, retrained).is_proven) == (True, True)
 
 
 def test_a_probe_set_refuses_too(base):
@@ -51,7 +110,7 @@ def test_a_probe_set_refuses_too(base):
         [encode_jpeg(scenes.photo(person, 0, camera)) for person, camera in pictures],
         *([str(each) for each in column] for column in zip(*pictures)),
     )
-    verdict = Gate([ProbeExam(probe)]).judge(with_projection(base, base.head.projection[:, :1]), [base])
+    verdict = verdict_on(ProbeExam(probe), with_projection(base, base.head.projection[:, :1]), base)
     assert (verdict.passed, "on probe" in verdict.reason) == (False, True)
 
 
@@ -59,10 +118,19 @@ def bare(number, camera="busy"):
     return Cluster(str(number), camera, str(number), 60.0 * number, 60.0 * number, (Crop(0, b""),))
 
 
-def test_a_track_that_was_learnt_from_is_never_held_back_later():
-    learnt, held, below = hold_back([bare(number) for number in range(2000)], 0.25)
-    assert len(held) == 100
-    assert hold_back(learnt[:300], below)[1] == []
+def test_whole_people_are_held_back_and_never_one_who_was_learnt_from():
+    clusters = [replace(bare(number), crops=(Crop(0, str(number).encode()),)) for number in range(1200)]
+    people, everyone = np.arange(1200) // 20, {each.track for each in clusters}
+    held = hold_back(clusters[:800], people[:800], (), everyone)
+    assert set(Counter(int(track) // 20 for track in held).values()) == {20}
+    assert len(held) == 120
+    renamed = [replace(each, id=f"x{each.id}", track=f"x{each.track}", start=0) for each in clusters[:800]]
+    assert hold_back(renamed, people[:800], (), {each.track for each in renamed}) == {f"x{track}" for track in held}
+
+    new = {each.track for each in clusters[800:]}
+    assert hold_back(clusters, people, (), new) <= new
+    people[-1] = people[int(min(held))]
+    assert hold_back(clusters, people, held, new) == held | {"1199"}
 
 
 def test_the_pool_is_bounded_and_keeps_the_newest_the_past_and_quiet_cameras():

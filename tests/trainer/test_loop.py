@@ -12,6 +12,7 @@ import scenes
 import torch
 from passerby.core.clusters import publish_clusters
 from passerby.core.errors import PasserbyError
+from passerby.core.log import open_log
 from passerby.core.models import Models
 from passerby.core.settings import Settings
 from passerby.trainer.checkpoint import Checkpoint
@@ -48,6 +49,29 @@ def test_sparse_sites_are_learnt_and_not_harmed(log, settings, base, site):
     publish_clusters(log, scenes.site(80, **site))
     assert train(log, settings, once=True).published
     assert accuracy(Models(log, settings).load()) > accuracy(base)
+
+
+def test_a_small_site_learns_the_same_under_other_names_start_times_and_threads(log, settings, tmp_path):
+    publish_clusters(log, clusters := scenes.site(20))
+    train(log, changed(settings, threads=1), once=True)
+    with open_log(other := Settings(data=tmp_path / "other", threads=2)) as other_log:
+        later = [
+            replace(
+                each,
+                id=each.id[::-1],
+                track=each.id[::-1],
+                start=each.start + 12_345,
+                end=each.end + 12_345,
+                crops=tuple(replace(crop, time=crop.time + 12_345) for crop in each.crops),
+            )
+            for each in clusters
+        ]
+        publish_clusters(other_log, later)
+        train(other_log, other, once=True)
+        models = Models(log, settings).load(), Models(other_log, other).load()
+    first, second = (model([scenes.photo(person, 5) for person in range(30)]) for model in models)
+    assert models[0].name != "base"
+    np.testing.assert_allclose(first @ first.T, second @ second.T, atol=0.01)
 
 
 def test_nothing_is_published_from_shuffled_tracks(log, settings):
@@ -161,6 +185,7 @@ def test_the_paper_preset_trains_a_resnet(log, settings):
         "crop_height": 64,
         "crop_width": 32,
         "backbone_min_clusters": 0,
+        "backbone_min_people": 0,
         "passes": 1,
     }
     publish_clusters(log, [replace(cluster, camera="one") for cluster in scenes.site(20)])

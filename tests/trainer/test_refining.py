@@ -13,12 +13,11 @@ from passerby.core.embedder import unit
 from passerby.core.errors import PasserbyError
 from passerby.core.gallery import Filter, Sighting
 from passerby.core.identities import Identities
+from passerby.core.linking.constraints import Constraints
+from passerby.core.linking.separation import Separation
 from passerby.core.log import Topic, open_log
 from passerby.core.records import Answer
-from passerby.core.separation import Separation
 from passerby.core.settings import Settings, Walk
-from passerby.core.timing import timing_evidence
-from passerby.trainer.constraints import Constraints
 from passerby.trainer.grouping import Halves, group
 from passerby.trainer.refining import refine
 from running import answer, passerby
@@ -54,14 +53,15 @@ def test_no_identity_breaks_a_cannot_link_or_an_answer(tracks, said, seed):
         [Answer(f"c{a}", f"c{b}", same) for (a, b), same in pairs.items()],
         [Walk(between=("a", "b"), seconds=9)],
     )
-    rng, constraints = np.random.default_rng(seed), Constraints(clusters, answers, walks)
+    rng = np.random.default_rng(seed)
     vectors = unit(rng.normal(size=(2, 8))[rng.integers(2, size=count)] + 0.05 * rng.normal(size=(count, 8)))
-    people = group(clusters, vectors.astype("f4"), NO_HALVES, constraints, Settings()).people
+    grouping = group(clusters, vectors.astype("f4"), NO_HALVES, answers, Settings(walks=walks))
+    people = grouping.people
 
     joined = {pair: people[pair[0]] == people[pair[1]] for pair in pairs}
     assert not any(joined[pair] for pair, same in pairs.items() if not same)
     for a, b in [pair for pair, same in pairs.items() if same and not joined[pair]]:
-        assert any(f"c{a} = c{b} is set aside" in line for line in constraints.contradictions)
+        assert any(f"c{a} = c{b} is set aside" in line for line in grouping.contradictions)
     vouched = Constraints([each._replace(track=each.id) for each in clusters], answers).group
     for one, other in combinations(clusters, 2):
         gap = max(one.start - other.end, other.start - one.end)
@@ -83,20 +83,28 @@ def test_someone_who_passes_all_day_is_one_identity_and_strangers_stay_apart():
     faces = rng.normal(size=(25, 64))
     halves = unit(faces[truth, None] + 0.4 * rng.normal(size=(320, 2, 64))).astype("f4")
     clusters = [seen(number, "ab"[number % 2], 100 * start) for number, start in enumerate(rng.permutation(320))]
-    people = group(
-        clusters, unit(halves.mean(1)), Halves(np.arange(320), halves), Constraints(clusters, []), Settings()
-    ).people
+    people = group(clusters, unit(halves.mean(1)), Halves(np.arange(320), halves), [], Settings()).people
     joined, same = people[:, None] == people, truth[:, None] == truth
     assert (joined[~same].any(), joined[same].mean() > 0.9) == (False, True)
 
 
-def test_timing_counts_only_where_the_site_has_a_pattern():
-    rng, nearest = np.random.default_rng(0), np.arange(2000)[:, None] ^ np.arange(1, 16)
-    cameras, times = np.arange(2000) % 2, rng.uniform(0, 30_000, 2000)
-    assert np.abs(timing_evidence(nearest, cameras, times)).mean() < 0.15
-    times[1::2] = times[::2] + 40
-    evidence = timing_evidence(nearest, cameras, times)
-    assert evidence[:, 0].min() > evidence[:, 3:].mean() + 2
+@pytest.mark.parametrize("hidden", [False, True], ids=["clean", "under a nuisance"])
+def test_pcgrbm_is_chosen_only_where_it_makes_better_identities(hidden):
+    rng, truth = np.random.default_rng(0), np.arange(600) // 4
+    looks = rng.normal(size=(150, 32))[truth] + 0.15 * rng.normal(size=(600, 32))
+    light = np.pad(rng.normal(size=(600, 1, 4)) + rng.normal(size=(600, 2, 4)), ((0, 0), (0, 0), (0, 28)))
+    halves = unit(looks[:, None] + 0.15 * rng.normal(size=(600, 2, 32)) + 2.5 * hidden * light).astype("f4")
+    clusters = [seen(number, "ab"[number % 2], 100 * start) for number, start in enumerate(rng.permutation(600))]
+    answers = [Answer(f"c{4 * n}", f"c{4 * n + (1 if n < 100 else 5)}", n < 100) for n in range(149)]
+
+    def recall(features):
+        grouping = group(
+            clusters, unit(halves.mean(1)), Halves(np.arange(600), halves), answers, Settings(refine_features=features)
+        )
+        return grouping.features, (grouping.people[2::4] == grouping.people[3::4]).mean()
+
+    (chosen, ours), (_, plain) = recall("auto"), recall("plain")
+    assert (chosen, ours > plain + 0.1) == (("pcgrbm", True) if hidden else ("plain", False))
 
 
 def test_ids_hold_from_run_to_run_and_only_what_is_new_is_embedded(log, settings):

@@ -6,9 +6,8 @@ from typing import Protocol
 import numpy as np
 from scipy import sparse
 
-from .groups import numbered
-
-PAIRS_PER_CLUSTER = 16
+from ..groups import members, numbered
+from .tracks import NO_PAIRS, Tracks
 
 
 class Seen(Protocol):
@@ -26,6 +25,10 @@ class Seen(Protocol):
     def end(self) -> float: ...
     @property
     def beside(self) -> tuple[str, ...] | None: ...
+    @property
+    def path(self) -> bytes: ...
+    @property
+    def frame_size(self) -> tuple[int, int] | None: ...
 
 
 class Separation:
@@ -35,10 +38,11 @@ class Separation:
         self, clusters: Sequence[Seen], gap_seconds: float, identities: Mapping[str, str] | None = None
     ) -> None:
         self._gap_seconds = gap_seconds
-        self._start = np.array([cluster.start for cluster in clusters])
-        self._end = np.array([cluster.end for cluster in clusters])
-        self.middle = (self._start + self._end) / 2
+        self.camera_names = list(dict.fromkeys(cluster.camera for cluster in clusters))
         self.camera = numbered([cluster.camera for cluster in clusters])
+        self.times = Tracks(
+            self.camera, np.array([each.start for each in clusters]), np.array([each.end for each in clusters])
+        )
         self.track = numbered([(cluster.camera, cluster.track) for cluster in clusters])
         self._identity = numbered([(identities or {}).get(cluster.id, (cluster.id,)) for cluster in clusters])
         self._knows_company = np.array([cluster.beside is not None for cluster in clusters], bool)
@@ -52,28 +56,17 @@ class Separation:
         rows, columns = np.array(pairs, int).reshape(-1, 2).T
         self._beside = sparse.csr_array((np.ones(len(pairs), bool), (rows, columns)), (len(clusters), len(tracks)))
 
-    def seen_apart(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """At once on one camera, in different places: surely two people."""
-        return self._seen_apart(first, second, self.gap(first[:, None], second))
-
     def may_be_rivals(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Seen apart, or different tracks at least T_l apart in time; and not of one identity."""
-        gap = self.gap(first[:, None], second)
+        gap = self.times.gap(first[:, None], second)
         far = (gap >= self._gap_seconds) | (self._gap_seconds == 0)
         rivals = (far & (self.track[first, None] != self.track[second])) | self._seen_apart(first, second, gap)
         return rivals & (self._identity[first, None] != self._identity[second])
 
     def pairs_seen_apart(self) -> np.ndarray:
-        """n x 2. In a dense crowd, only each cluster's pairs with those that begin soonest after it."""
-        order = np.lexsort((self._start, self.camera))
-        steps = range(1, PAIRS_PER_CLUSTER + 1)
-        pairs = np.concatenate([np.column_stack([order[:-step], order[step:]]) for step in steps])
-        pairs = pairs[self.gap(*pairs.T) <= 0]
+        """n x 2 clusters that were on one camera at once, in different places."""
+        pairs = np.concatenate([NO_PAIRS, *(self.times.pairs_within(0, rows) for rows in members(self.camera))])
         return pairs[self._apart(*pairs.T)]
-
-    def gap(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
-        """Seconds between clusters, pair by pair; 0 or less if they overlap."""
-        return np.maximum(self._start[one] - self._end[other], self._start[other] - self._end[one])
 
     def _seen_apart(self, first: np.ndarray, second: np.ndarray, gap: np.ndarray) -> np.ndarray:
         rows, columns = np.nonzero(gap <= 0)

@@ -1,0 +1,1 @@
+"""Evidence that two clusters are one person or two, and the linkage that weighs it."""

@@ -1,0 +1,97 @@
+"""Trial searches, by single crops of people whom the model never trained on.
+
+Training pushes the people that it knows apart, and a stranger falls between them. So trials with known people would
+promise too few false matches.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..core.embedder import Embedder
+from ..core.features import Features
+from ..core.gallery import Gallery, Sighting
+from ..core.groups import members
+from ..core.records import spread
+
+TRIAL_PEOPLE, TRIAL_CROPS = 250, 1000
+COHORT_SPREADS = 2.0
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Row-aligned."""
+
+    sightings: Sequence[Sighting]
+    vectors: np.ndarray
+    people: np.ndarray
+    tracks: np.ndarray
+
+
+@dataclass(frozen=True)
+class Trials:
+    """One person's. Each array has the best evidence of a search by each of some crops."""
+
+    absent: np.ndarray  # with all of their clusters taken out
+    runner_up: np.ndarray  # the same, for the second most alike person
+    present: np.ndarray  # with only the crop's own track taken out; NaN if they have no other
+    crops: int  # that they have in all
+
+
+@dataclass(frozen=True)
+class _Stranger:
+    embedder: Embedder
+    rows: np.ndarray  # that the embedder never saw
+    left_out: np.ndarray  # a mask of the rows that are not surely other people whom it knows
+
+
+def cohort_offset(cosines: np.ndarray) -> float:
+    """From a query's cosines with people other than its best match. One that is like many people proves less."""
+    return COHORT_SPREADS * float(cosines.std()) if len(cosines) else 0.0
+
+
+def run_trials(gallery: Gallery, model: Embedder, sample: Sample) -> Iterator[Trials]:
+    strangers = spread(list(_strangers(gallery, model, sample)), TRIAL_PEOPLE)
+    crops_each, embedder, vectors = TRIAL_CROPS // max(len(strangers), 1), model, sample.vectors
+    for stranger in strangers:
+        if stranger.embedder is not embedder:
+            embedder = stranger.embedder
+            found, vectors = Features(gallery, embedder).vectors(sample.sightings)
+            if len(found) < len(sample.sightings):  # some have just gone
+                return
+        rows, others = stranger.rows, ~stranger.left_out
+        clusters = [(row, gallery.by_number(sample.sightings[row].number)) for row in spread(rows.tolist(), crops_each)]
+        crops = spread([(row, crop.jpeg) for row, each in clusters if each for crop in each.crops], crops_each)
+        if not (crops and others.any()):
+            continue
+        cosines = embedder.queries([jpeg for _, jpeg in crops]) @ vectors.T
+        absent, present = np.array([_best_two(each, others, sample.people) for each in cosines]), []
+        for each, (row, _) in zip(cosines, crops):
+            again = (sample.people == sample.people[row]) & (sample.tracks != sample.tracks[row])
+            present.append(_best_two(each, others | again, sample.people)[0] if again.any() else np.nan)
+        yield Trials(absent[:, 0], absent[:, 1], np.array(present), sum(sample.sightings[row].crops for row in rows))
+
+
+def _best_two(cosines: np.ndarray, searched: np.ndarray, people: np.ndarray) -> tuple[float, float]:
+    best = np.where(searched, cosines, -np.inf).argmax()
+    others = cosines[searched & (people != people[best])]
+    offset = cohort_offset(others)
+    return cosines[best] - offset, (others.max() if len(others) else cosines[best]) - offset
+
+
+def _strangers(gallery: Gallery, model: Embedder, sample: Sample) -> Iterator[_Stranger]:
+    """People who came after the model was made, and then those who are mostly in one of its folds."""
+    is_new = np.array([each.number for each in sample.sightings]) >= gallery.first_published_after(model.created)
+    people = members(sample.people)
+    for person, rows in enumerate(people):
+        if is_new[rows].all():
+            yield _Stranger(model, rows, sample.people == person)
+    for fold in model.folds:
+        names, embedder = set(fold.clusters), replace(model, head=fold.head) if fold.head else model
+        held = np.array([each.id in names for each in sample.sightings])
+        for person, rows in enumerate(people):
+            if 2 * held[rows].sum() > (~is_new[rows]).sum():
+                # A fold's own head stands in for one that knows the whole gallery, so its other strangers are left out.
+                left_out = (sample.people == person) | (held & (fold.head is not None))
+                yield _Stranger(embedder, rows[(held | is_new)[rows]], left_out)

@@ -1,0 +1,199 @@
+"""Verdicts, the lift from identities, and answers."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+import scenes
+from passerby.core.audit import Asker
+from passerby.core.clusters import publish_clusters
+from passerby.core.embedder import unit
+from passerby.core.gallery import EVERYTHING, Filter
+from passerby.core.images import encode_jpeg
+from passerby.core.index import Index
+from passerby.core.log import open_log
+from passerby.core.models import Models
+from passerby.core.records import Answer
+from passerby.core.settings import Settings
+from passerby.serving.calibration import Calibration
+from passerby.serving.client import ApiError, Client
+from passerby.serving.identity_map import IdentityMap
+from passerby.serving.node import Node
+from passerby.serving.ranking import find_candidates
+from passerby.trainer.loop import train
+from passerby.trainer.refining import refine
+from running import answer, passerby
+
+ASKER = Asker("test")
+NOTHING = np.zeros(0, np.int64)
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    """The settings of a learnt site of 12 regulars, and each one's clusters."""
+    settings = Settings(data=tmp_path_factory.mktemp("home"))
+    people = [
+        [
+            scenes.cluster(person, 3000 * visit + 200 * person + 30 * camera, camera)
+            for visit in range(4)
+            for camera in (0, 1)
+        ]
+        for person in range(12)
+    ]
+    with open_log(settings) as log:
+        publish_clusters(log, [cluster for clusters in people for cluster in clusters])
+        train(log, settings, once=True)
+        refine(log, settings)
+    return settings, [[cluster.id for cluster in clusters] for clusters in people]
+
+
+@pytest.fixture
+def node(home):
+    with open_log(home[0]) as log, Node(log, home[0]) as node:
+        node.catch_up()
+        yield node
+        for each in node.answers.newest_first():
+            node.answers.withdraw(each.first, each.second, ASKER)
+
+
+def likely(node, person, **options):
+    return {
+        each.cluster
+        for each in node.search([scenes.photo(person, 77_777)], ASKER, limit=99, **options).matches
+        if each.likely
+    }
+
+
+def test_people_who_are_there_are_likely_and_strangers_seldom_are(node, home):
+    assert [likely(node, person) for person in range(12)] == list(map(set, home[1]))
+    verdicts = [node.search([scenes.photo(person, 1, person % 2)], ASKER).verdict for person in range(100, 200)]
+    assert verdicts.count("likely") <= 15
+    assert (verdicts.count("none") >= 25, "possible" in verdicts) == (True, True)
+
+
+def test_a_filter_never_turns_someone_who_is_there_into_nobody(node):
+    result = node.search([scenes.photo(11, 77_777)], ASKER, only=Filter(until=scenes.START + 500))
+    assert (result.verdict, len(result.matches)) == ("possible", 5)
+
+
+@pytest.mark.parametrize("level", [0, 128, 255])
+def test_a_blank_picture_matches_nobody(node, level):
+    assert node.search([np.full((128, 64, 3), level, np.uint8)], ASKER).verdict == "none"
+
+
+def test_a_small_site_or_a_model_that_knows_everyone_cannot_tell(log, settings, base):
+    def verdicts():
+        with Node(log, settings) as node:
+            node.catch_up()
+            return {node.search([scenes.photo(person, 9)], ASKER).verdict for person in (1, 500)}
+
+    publish_clusters(log, scenes.site(3, cameras=1))
+    assert verdicts() == {"possible"}
+    publish_clusters(log, scenes.site(20, cameras=1))
+    Models(log, settings).publish(base, 0, 0, {})
+    assert verdicts() == {"possible"}
+    publish_clusters(log, scenes.site(20, cameras=1, first=20))  # people who came after it was made
+    assert "likely" in verdicts()
+
+
+def test_a_false_match_rate_falls_with_the_score_and_rises_with_the_people_searched():
+    calibration, evidence = Calibration(1000, 100, (), (0.2, 0.05)), np.linspace(-1, 1, 41)
+    rates = calibration.rates(evidence, 1000, 100)
+    assert (np.diff(rates) <= 0).all()
+    assert calibration.rates(np.array([0.2]), 1000, 100) == pytest.approx(1 - np.exp(-1))
+    assert 1 - calibration.rates(evidence, 4000, 400) == pytest.approx((1 - rates) ** 4)
+    assert 1 - calibration.rates(evidence, 4000, 100) == pytest.approx((1 - rates) ** 2)
+
+
+def test_an_identity_lifts_its_poor_sightings_but_one_lucky_hit_lifts_nobody():
+    rng = np.random.default_rng(0)
+    query, other = np.eye(64, dtype="f4")[:2]
+    theirs = [query + noise * rng.normal(size=64) for noise in (0.05, 0.2, 0.2, 0.2, 0.5)]
+    another_mans = [query + 0.05 * rng.normal(size=64), *(other + 0.1 * query + 0.05 * rng.normal(size=(8, 64)))]
+    index = Index(64)
+    index.add(np.arange(14), unit(np.array([*theirs, *another_mans], "f4")))
+    identities = IdentityMap((number, number < 5) for number in range(14))
+    found = find_candidates(index, identities, query, 14, EVERYTHING, NOTHING, NOTHING, NOTHING)
+    own = found.cosines > 0.8
+    assert np.flatnonzero(own[found.with_their_identities(own)]).tolist() == [0, 1, 2, 3, 4, 5]
+    assert set(np.argsort(-found.scores)[:5]) == {0, 1, 2, 3, 4}
+
+
+def test_neighbours_lift_a_sighting_that_has_no_identity_yet():
+    vectors = unit(np.array([[1, 0.6, 0], [1, 0.7, 0], [0.45, 1, 0], [0.5, 0, 1]], "f4"))
+    index = Index(3)
+    index.add(np.arange(4), vectors)
+    found = find_candidates(index, IdentityMap(), np.eye(3, dtype="f4")[0], 4, EVERYTHING, NOTHING, NOTHING, NOTHING)
+    assert (found.cosines[2] < found.cosines[3], found.scores[2] > found.scores[3]) == (True, True)
+
+
+def test_confirmed_and_rejected_sightings_rank_again_at_once(node, home):
+    theirs, stranger = home[1][3], [scenes.photo(150, 1)]
+    result = node.search(stranger, ASKER, confirmed=theirs[:2], rejected=theirs[2:3], limit=99)
+    assert {each.cluster for each in result.matches[:7]} == {*theirs[:2], *theirs[3:]}
+    assert [each.confirmed for each in result.matches[:3]] == [True, True, None]
+    last = result.matches[-1]
+    assert (result.verdict, last.cluster, last.confirmed, last.likely) == ("likely", theirs[2], False, False)
+
+
+def test_stored_answers_hold_in_every_later_search_until_they_are_withdrawn(node, home):
+    theirs, in_other_clothes = home[1][3], home[1][7][0]
+    node.answers.give(Answer(theirs[0], in_other_clothes, True))
+    for name in theirs[:-1]:
+        node.answers.give(Answer(name, theirs[-1], False))
+    with_answers = likely(node, 3)
+    assert (in_other_clothes in with_answers) != (theirs[-1] in with_answers)
+    assert likely(node, 3, confirmed=theirs[:1]) >= {*theirs[:-1], in_other_clothes}
+    assert theirs[-1] not in likely(node, 3, confirmed=theirs[:1])
+    for each in node.answers.newest_first():
+        node.answers.withdraw(each.second, each.first, ASKER)
+    assert likely(node, 3) == set(theirs)
+
+
+def test_answers_are_listed_and_withdrawn_over_http_and_by_the_command(server, settings):
+    first, second, third = (each.id for each in server.clusters[:3])
+    with Client(server.url, server.token) as client:
+        client.answer(first, second, True)
+        client.answer(second, third, False)
+        matches = client.search(cluster=first)["matches"]
+        assert [(each["cluster"], each["likely"]) for each in (*matches[1:2], matches[-1])] == [
+            (second, True),
+            (third, False),
+        ]
+        assert [(each["second"], each["same"], each["who"]) for each in client.answers(cluster=first)] == [
+            (second, True, "tester")
+        ]
+        client.withdraw(second, first)
+        assert client.search(cluster=first)["matches"][1]["confirmed"] is None
+        for fields, complaint in [({"rejected": ["nobody"]}, "no cluster 'nobody'"), ({"rejected": [first]}, "both")]:
+            with pytest.raises(ApiError, match=complaint):
+                client.search(cluster=first, **fields)
+        with pytest.raises(ApiError, match="no answer"):
+            client.withdraw(first, second)
+        assert answer("answers", "--data", settings.data) == client.answers()
+        passerby("answers", "withdraw", second, third, "--data", settings.data)
+        assert client.answers() == []
+
+
+def test_the_command_words_each_verdict_and_names_the_filter(home, tmp_path):
+    site = ("--data", home[0].data)
+    cv2.imwrite(there := tmp_path / "there.png", scenes.photo(3, 77_777))
+    cv2.imwrite(blank := tmp_path / "blank.png", np.zeros((128, 64, 3), np.uint8))
+    assert "This person was likely seen on 'cam1'." in passerby("search", there, "--on", "cam1", *site).stdout
+    assert "Nobody like this was seen." in passerby("search", blank, *site).stdout
+    assert "No match is sure until 2026-" in passerby("search", there, "--until", scenes.START + 100, *site).stdout
+    best = answer("search", blank, "--confirmed", home[1][5][0], *site)[0]
+    assert (best["cluster"], best["verdict"], best["confirmed"]) == (home[1][5][0], "likely", True)
+
+
+def test_a_thing_is_in_no_identity_and_is_listed_only_when_it_is_what_was_asked_for(log, settings):
+    people = scenes.site(12, cameras=1)
+    asleep = replace(scenes.cluster(40, 9000), may_be_thing=True)
+    beside_them = replace(scenes.cluster(3, 9900), may_be_thing=True)
+    publish_clusters(log, [*people, asleep, beside_them])
+    assert set(refine(log, settings).identities) == {each.id for each in people}
+    with Node(log, settings) as node:
+        node.catch_up()
+        assert len(node.search([scenes.photo(7, 1)], ASKER, limit=99).matches) == 12
+        assert node.search([encode_jpeg(scenes.photo(40, 9001))], ASKER).matches[0].cluster == asleep.id
