@@ -19,7 +19,7 @@ from passerby.core.records import Cluster
 from passerby.core.settings import Settings
 from passerby.trainer.checkpoint import Checkpoint
 from passerby.trainer.devices import Team
-from passerby.trainer.gate import Gate, HeldBackExam, hold_back
+from passerby.trainer.gate import Gate, HeldBackExam
 from passerby.trainer.learner import Learner
 from passerby.trainer.material import LabelledCrops, Material
 from passerby.trainer.ranking import rank
@@ -62,7 +62,9 @@ if __name__ == "__main__":
         return 100 * float(rank(queries @ gallery.T, *map(identified, tests)).average_precisions.mean())
 
     settings, rng = Settings(data=options.data), np.random.default_rng(0)
-    learnt, held, _ = hold_back(Checkpoint(options.data).pool(settings.pool_clusters).clusters, 0.25)
+    checkpoint = Checkpoint(options.data)
+    clusters, tracks = checkpoint.pool(settings.pool_clusters).clusters, set(checkpoint.standing().held_back)
+    learnt, held = ([each for each in clusters if (each.track in tracks) == wanted] for wanted in (False, True))
     exam = HeldBackExam(held, learnt, settings.cluster_gap_seconds)
     with open_log(settings) as log:
         models = Models(log, settings)
@@ -87,6 +89,8 @@ if __name__ == "__main__":
             report(training=name, diverged=True)
             continue
         gate = Gate([exam])
-        verdicts = {f"passes_against_{model.name}": gate.judge(candidate, [model]) for model in run[:2]}
+        verdicts = {
+            f"passes_against_{model.name}": gate.judge(candidate, model, model, run[0]).verdict for model in run[:2]
+        }
         passed = {against: verdict.passed for against, verdict in verdicts.items()}
         report(training=name, **next(iter(verdicts.values())).scores, mAP=true_map(candidate), **passed)

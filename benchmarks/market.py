@@ -58,7 +58,6 @@ class Experiment:
     def budget(self) -> None:
         """One `train --once --minutes N`; also with the query's camera withheld, and scored by scikit-learn."""
         self._import(self.stream)
-        (self.data / "began").write_text(str(time.time()))
         self._train(*KEEP_EVERY_VERSION)
         queries, gallery = self._embed(self.queries), self._embed(self.gallery)
         report(scored_by="passerby", **self._scores(queries @ gallery.T))
@@ -68,10 +67,12 @@ class Experiment:
         )
 
     def curve(self) -> None:
-        """mAP along the `budget` run that left this --data, drawn as curve.svg there."""
+        """mAP along a run of a trainer that follows the log for --minutes, drawn as curve.svg in --data."""
         from curve import draw
 
-        began, points = float((self.data / "began").read_text()), []
+        self._import(self.stream)
+        began, points = time.time(), []
+        passerby("train", "--minutes", self.minutes, "--data", self.data, *KEEP_EVERY_VERSION)
         versions = passerby("models", "--json", "--data", self.data).json["versions"]
         for index in np.unique(np.geomspace(1, len(versions), 5).round().astype(int) - 1):
             minutes, scores = (versions[index]["created"] - began) / 60, self._test("--model", versions[index]["name"])

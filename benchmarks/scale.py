@@ -1,6 +1,7 @@
 """The index, a node and refinement at sizes that no data set has.
 
-STREAM and DATA are as for identities.py. Made-up people are drawn from a Gaussian with the covariance of the
+STREAM and DATA are as for gate.py, with truth.csv (track,person) in STREAM.
+ Made-up people are drawn from a Gaussian with the covariance of the
 stream's people under DATA's model, and seven tracks of each, on average, from one with the covariance within a
 person. They are written straight into a gallery, as embedded clusters on 100 cameras, with one small picture each.
 """

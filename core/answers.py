@@ -65,10 +65,11 @@ class Answers:
     """Each pair's latest answer. Other programs write to the topic too, so a bad message is passed over."""
 
     def __init__(self, log: Log) -> None:
-        self._log, self._lock = log, threading.Lock()
+        self._log, self._lock = log, threading.RLock()
         self._position: Position = {}
         self._messages: dict[str, tuple[Answer, float]] = {}  # by their key in the log, oldest first
         self._said_of: dict[str, dict[str, bool]] = {}
+        self._rejected_for: dict[str, set[str]] = {}
 
     def follow(self) -> Self:
         """Read what is new."""
@@ -82,10 +83,12 @@ class Answers:
             for key in expired:
                 del self._messages[key]
             if expired or self._position != before:
-                said_of = defaultdict(dict)
-                for answer, _ in self._messages.values():
+                said_of, rejected_for = defaultdict(dict), defaultdict(set)
+                for answer in self.newest_first():
                     said_of[answer.first][answer.second] = said_of[answer.second][answer.first] = answer.same
-                self._said_of = dict(said_of)
+                    if not answer.same:
+                        rejected_for[answer.second].add(answer.first)
+                self._said_of, self._rejected_for = dict(said_of), dict(rejected_for)
         return self
 
     def newest_first(self) -> list[Answer]:
@@ -106,6 +109,10 @@ class Answers:
 
     def __bool__(self) -> bool:
         return bool(self._said_of)
+
+    def rejected_for(self, cluster: str) -> set[str]:
+        """The clusters that were being looked for, as an answer's `first`, when this one was called different."""
+        return self._rejected_for.get(cluster, set())
 
     def implied(self, confirmed: Iterable[str], rejected: Iterable[str]) -> tuple[set[str], set[str]]:
         """Both sets, with all that the answers imply. Where they conflict, the answer nearer to these stands."""

@@ -15,7 +15,7 @@ from ..core.settings import Settings
 from .trials import Sample, run_trials
 
 SAMPLE = 5000  # of the newest clusters
-COHORT = 512  # of those, which every query is also compared with
+COHORT = 2048  # of those, which every query is also compared with
 MIN_PEOPLE, MIN_TRIALS = 4, 12
 MIN_PRESENT_TRIALS = 40
 MISS_RATE = 0.05  # of searches for someone who is there, that may be told `none`

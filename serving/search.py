@@ -14,6 +14,7 @@ from .results import SearchVerdict
 from .space import Space
 from .trials import cohort_offset
 
+SAME_SEARCH_MARGIN = 0.15  # of score
 MOST_ANSWERED = 2000  # likely matches whose stored answers are looked up
 
 
@@ -36,6 +37,14 @@ class Hit:
 
 
 @dataclass(frozen=True)
+class _Weighed:
+    found: Candidates
+    rates: np.ndarray
+    likely: np.ndarray
+    is_unlike_anyone: bool
+
+
+@dataclass(frozen=True)
 class Searcher:
     space: Space
     gallery: Gallery
@@ -45,53 +54,39 @@ class Searcher:
 
     def search(self, query: Query, limit: int, offset: int) -> tuple[list[Hit], SearchVerdict]:
         """Confirmed sightings come first, then likely ones, then the rest, and rejected ones last."""
-        index, calibration = self.space.index, self.space.calibration
-        confirmed, rejected = map(self._numbers, self.answers.implied(query.confirmed, query.rejected))
-        vector = unit(query.vector + index.rows_of(confirmed)[1].sum(0))
-        vouched = refused = confirmed[:0]
-        for _ in range(2):  # stored answers can name clusters that the first pass did not reach
-            found = find_candidates(
-                index, self.identities, vector, offset + limit, query.only, confirmed, rejected, vouched
-            )
-            evidence = found.cosines - self._cohort_offset(vector, found)
-            rates = calibration.rates(evidence, len(index), self.identities.people_among(len(index)))
-            is_rejected, is_confirmed = np.isin(found.numbers, rejected), np.isin(found.numbers, confirmed)
-            own = ((rates <= self.false_match_rate) & ~is_rejected & (not query.is_blank)) | is_confirmed
-            leaders = found.with_their_identities(own)
-            likely, rates = own[leaders] & ~is_rejected, rates[leaders]
-            if self.answers and not len(vouched):
-                best_first = np.flatnonzero(likely)[np.lexsort((-found.scores[likely], ~is_confirmed[likely]))]
-                vouched, refused = self._stored_answers(found.numbers[best_first[:MOST_ANSWERED]], query)
-            if np.isin(vouched, found.numbers).all():
-                break
-        is_confirmed |= np.isin(found.numbers, vouched)
-        is_rejected |= np.isin(found.numbers, refused)
-        likely = (likely | is_confirmed) & ~is_rejected
+        same, different = self.answers.implied(query.confirmed, query.rejected)
+        confirmed, rejected = self._numbers(same), self._numbers(different)
+        vector = unit(query.vector + self.space.index.rows_of(confirmed)[1].sum(0))
 
-        order = np.lexsort((-found.scores, is_rejected, ~likely, ~is_confirmed))
-        order, hits = order[found.allowed[order]], []
-        has_identity = self.identities.codes(found.numbers) != NONE
-        # Some have gone from the gallery and not yet from the index, and some are things.
-        while len(hits) < offset + limit and len(order):
-            rows, order = np.split(order, [offset + limit - len(hits)])
-            held = {each.number: each for each in self.gallery.numbered(found.numbers[rows].tolist())}
-            hits += [
-                Hit(
-                    each,
-                    round(float(found.scores[row]), 4),
-                    None if np.isnan(rates[row]) else float(f"{rates[row]:.2g}"),
-                    bool(likely[row]),
-                    True if is_confirmed[row] else False if is_rejected[row] else None,
-                )
-                for row in rows
-                if (each := held.get(found.numbers[row]))
-                and (not each.may_be_thing or has_identity[row] or likely[row])
-            ]
-        # The whole gallery decides this, as a filter may keep only a poor view of someone who is there.
-        is_low = calibration.none_below is not None and evidence.max(initial=-np.inf) < calibration.none_below
+        def weighed(also: np.ndarray) -> _Weighed:
+            found = find_candidates(
+                self.space.index, self.identities, vector, offset + limit, query.only, confirmed, rejected, also
+            )
+            return self._weigh(vector, found, confirmed, rejected, query.is_blank)
+
+        result = weighed(confirmed)
+        if self.answers:
+            all_confirmed, all_rejected = map(self._numbers, self._with_stored_answers(result, same, different))
+            if not np.isin(all_confirmed, result.found.numbers).all():
+                result = weighed(all_confirmed)
+            confirmed, rejected = all_confirmed, all_rejected
+        hits = self._hits(result, confirmed, rejected, offset + limit)
         if hits and hits[0].likely:
             return hits[offset:], "likely"
-        return hits[offset:], "none" if not hits or is_low or query.is_blank else "possible"
+        return hits[offset:], "none" if not hits or result.is_unlike_anyone else "possible"
+
+    def _weigh(
+        self, vector: np.ndarray, found: Candidates, confirmed: np.ndarray, rejected: np.ndarray, is_blank: bool
+    ) -> _Weighed:
+        calibration, size = self.space.calibration, len(self.space.index)
+        evidence = found.cosines - self._cohort_offset(vector, found)
+        rates = calibration.rates(evidence, size, self.identities.people_among(size))
+        may_be = ~np.isin(found.numbers, rejected)
+        own = ((rates <= self.false_match_rate) & may_be & (not is_blank)) | np.isin(found.numbers, confirmed)
+        leaders = found.with_their_identities(own)
+        # The whole gallery decides this, as a filter may keep only a poor view of someone who is there.
+        is_low = calibration.none_below is not None and evidence.max(initial=-np.inf) < calibration.none_below
+        return _Weighed(found, rates[leaders], own[leaders] & may_be, bool(is_low or is_blank))
 
     def _cohort_offset(self, vector: np.ndarray, found: Candidates) -> float:
         if not len(found.numbers):
@@ -100,17 +95,45 @@ class Searcher:
         best = found.numbers[[found.cosines.argmax()]]
         code = self.identities.codes(best)[0]
         others = numbers != best if code == NONE else self.identities.codes(numbers) != code
-        return cohort_offset((vectors @ vector)[others])
+        return cohort_offset((vectors @ vector)[others], self.space.calibration.people)
 
-    def _stored_answers(self, likely: np.ndarray, query: Query) -> tuple[np.ndarray, np.ndarray]:
-        """Who has been answered as the same as these, or as different. The better match has the say."""
-        names = {each.number: each.id for each in self.gallery.numbered(likely.tolist()) if each.id in self.answers}
-        same, different = self.answers.implied(query.confirmed, query.rejected)
-        for name in [names[number] for number in likely.tolist() if number in names]:
-            if name not in same and name not in different:
+    def _with_stored_answers(self, result: _Weighed, same: set[str], different: set[str]) -> tuple[set[str], set[str]]:
+        """Adds what has been answered of the likely matches. The better match has the say."""
+        found = result.found
+        rows = np.flatnonzero(result.likely)[np.argsort(-found.scores[result.likely], kind="stable")][:MOST_ANSWERED]
+        names = {each.number: each.id for each in self.gallery.numbered(found.numbers[rows].tolist())}
+        for number, score in zip(found.numbers[rows].tolist(), found.scores[rows]):
+            if (name := names.get(number, "")) not in self.answers or name in same or name in different:
+                continue
+            # It was rejected in a search for someone who fits this query about as well, so this is that search again.
+            sought = np.isin(found.numbers, self._numbers(self.answers.rejected_for(name) - different))
+            if (found.scores[sought] > score - SAME_SEARCH_MARGIN).any():
+                different = different | (self.answers.implied([name], same)[0] - same)
+            else:
                 more, others = self.answers.implied([name], different)
                 same, different = same | (more if len(more) > 1 else set()), different | (others - same)
-        return self._numbers(same), self._numbers(different)
+        return same, different
+
+    def _hits(self, result: _Weighed, confirmed: np.ndarray, rejected: np.ndarray, wanted: int) -> list[Hit]:
+        found, hits = result.found, []
+        is_confirmed, is_rejected = np.isin(found.numbers, confirmed), np.isin(found.numbers, rejected)
+        likely, has_identity = (
+            (result.likely | is_confirmed) & ~is_rejected,
+            self.identities.codes(found.numbers) != NONE,
+        )
+        order = np.lexsort((-found.scores, is_rejected, ~likely, ~is_confirmed))
+        waiting = order[found.allowed[order]].tolist()
+        # Some have gone from the gallery and not yet from the index, and some are things.
+        while waiting and (short := wanted - len(hits)):
+            rows, waiting = waiting[:short], waiting[short:]
+            held = {each.number: each for each in self.gallery.numbered(found.numbers[rows].tolist())}
+            for row in rows:
+                each, rate = held.get(int(found.numbers[row])), result.rates[row]
+                if each and (not each.may_be_thing or has_identity[row] or likely[row]):
+                    answer = True if is_confirmed[row] else False if is_rejected[row] else None
+                    shown_rate = None if np.isnan(rate) else float(f"{rate:.2g}")
+                    hits.append(Hit(each, round(float(found.scores[row]), 4), shown_rate, bool(likely[row]), answer))
+        return hits
 
     def _numbers(self, names: Collection[str]) -> np.ndarray:
         return np.array([each.number for each in self.gallery.named(names)] if names else [], np.int64)

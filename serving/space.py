@@ -38,9 +38,9 @@ class Space:
             self.index.remove(np.setdiff1d(self.index.numbers, gallery.numbers(), assume_unique=True))
         self._calibrated_at, self._calibrated_size, self.calibration = 0, 0, Calibration()
         if stored := gallery.database.get(CALIBRATION_KEY):
-            label, *rest = decode(stored, tuple[str, int, int, Calibration])
+            label, at, size, calibration = decode(stored, tuple[str, int, int, Calibration])
             if label == self._label:
-                self._calibrated_at, self._calibrated_size, self.calibration = rest
+                self._calibrated_at, self._calibrated_size, self.calibration = at, size, calibration
 
     def advance(self, may_embed: bool = True, in_use: bool = False) -> bool:
         """Index some more of the gallery. Returns whether there was any."""

@@ -16,7 +16,8 @@ from ..core.groups import members
 from ..core.records import spread
 
 TRIAL_PEOPLE, TRIAL_CROPS = 250, 1000
-COHORT_SPREADS = 2.0
+SPREAD_WEIGHT, CLOSEST_WEIGHT, CLOSEST_SHARE = 2.0, 0.5, 0.01
+FEW_AND_MANY_PEOPLE = (20, 200)
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,16 @@ class _Stranger:
     left_out: np.ndarray  # a mask of the rows that are not surely other people whom it knows
 
 
-def cohort_offset(cosines: np.ndarray) -> float:
-    """From a query's cosines with people other than its best match. One that is like many people proves less."""
-    return COHORT_SPREADS * float(cosines.std()) if len(cosines) else 0.0
+def cohort_offset(cosines: np.ndarray, people: int) -> float:
+    """How like the site's other people a query is, by its cosines with all but its best match.
+
+    Among a few people that shows in the spread of the cosines, and among many in the closest of them.
+    """
+    if not len(cosines):
+        return 0.0
+    closest = np.sort(cosines)[-1 - int(CLOSEST_SHARE * len(cosines)) :].mean()
+    many = np.interp(np.log(max(people, 1)), np.log(FEW_AND_MANY_PEOPLE), (0, 1))
+    return float((1 - many) * SPREAD_WEIGHT * cosines.std() + many * CLOSEST_WEIGHT * closest)
 
 
 def run_trials(gallery: Gallery, model: Embedder, sample: Sample) -> Iterator[Trials]:
@@ -76,7 +84,7 @@ def run_trials(gallery: Gallery, model: Embedder, sample: Sample) -> Iterator[Tr
 def _best_two(cosines: np.ndarray, searched: np.ndarray, people: np.ndarray) -> tuple[float, float]:
     best = np.where(searched, cosines, -np.inf).argmax()
     others = cosines[searched & (people != people[best])]
-    offset = cohort_offset(others)
+    offset = cohort_offset(others, people.max() + 1)
     return cosines[best] - offset, (others.max() if len(others) else cosines[best]) - offset
 
 

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..core.embedder import Embedder
-from ..core.linking.people import People
-from ..core.records import Cluster
+from ..core.linking.people import LIKELY, PERHAPS
+from ..core.records import Answer, Cluster
 from ..core.settings import Settings
 from .checkpoint import Weights
 from .devices import Team
 from .head import fit_head, survey
 from .lesson import Lesson
 from .links import link_crops
-from .material import Material
+from .material import LabelledCrops, Material
 
 if TYPE_CHECKING:
     from .tuner import Pace, Tuner
@@ -71,12 +71,18 @@ class Learner:
         """The time that the last `fit_head` was spared by cached features, and a new backbone will not be."""
         return max(sum(map(len, self._features.values())) - self._embedded_now, 0) * self._seconds_per_crop
 
-    def find_people(self, clusters: Sequence[Cluster], material: Material) -> People | None:
-        """Who is who among the clusters' crops, before anyone is held back. None if the backbone has diverged."""
+    def find_people(
+        self, clusters: Sequence[Cluster], answers: Sequence[Answer]
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """Each cluster's person: joined wherever in doubt, and as identities are. None if the backbone has diverged."""
+        if not clusters:
+            return np.zeros(0, np.int64), np.zeros(0, np.int64)
         if not self._is_sound(features := self.features(clusters)):
             return None
-        vectors = survey(material, features, self._projection if self._tuner else None, self._settings)
-        return link_crops(material, vectors, self._settings)
+        pool = Material(clusters, LabelledCrops(), self._settings.cluster_gap_seconds, None, answers)
+        vectors = survey(pool, features, self._projection if self._tuner else None, self._settings)
+        people, firsts = link_crops(pool, vectors, self._settings), np.unique(pool.cluster_of, return_index=True)[1]
+        return people.labels(PERHAPS)[firsts], people.labels(LIKELY)[firsts]
 
     def features(self, clusters: Sequence[Cluster]) -> np.ndarray:
         """A row for each crop."""

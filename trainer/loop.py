@@ -16,8 +16,6 @@ from ..core.database import lock_beside, try_lock
 from ..core.embedder import Embedder, Fold
 from ..core.erasures import Erasures
 from ..core.errors import PasserbyError
-from ..core.identities import Identities
-from ..core.linking.people import PERHAPS
 from ..core.log import BrokerAway, Log, Topic
 from ..core.models import Models, base_model
 from ..core.progress import SILENT, Progress
@@ -33,7 +31,7 @@ from .holdout import hold_back
 from .labelled import load_labelled
 from .learner import Learner
 from .lesson import Lesson
-from .material import LabelledCrops, Material
+from .material import Material
 from .promotion import Promotion
 from .schedule import Schedule
 
@@ -152,12 +150,9 @@ class _Trainer:
 
         began = time.monotonic()
         answers, clusters = read_answers(self._log), self._pool.clusters
-        pool = Material(clusters, LabelledCrops(), self._settings.cluster_gap_seconds, None, answers)
-        people = np.zeros(0, np.int64)
-        if clusters:
-            if (linked := self._learner.find_people(clusters, pool)) is None:
-                return self._diverged()
-            people = linked.labels(PERHAPS)[np.unique(pool.cluster_of, return_index=True)[1]]
+        if (found := self._learner.find_people(clusters, answers)) is None:
+            return self._diverged()
+        people, identities = found
         self._people = len(np.unique(people))
         small = not (self._learner.steps or self._labelled.jpegs or self._is_large())
         gate, learnt = self._hold_back_people(people, small)
@@ -174,9 +169,8 @@ class _Trainer:
             candidate = cross_validated(self._base, clusters, people, answers, self._learner.features, self._settings)
         else:
             learnt = with_second_views(learnt, self._settings.crop_gap_seconds)
-            material = Material(
-                learnt, self._taught, self._settings.cluster_gap_seconds, self._identities(learnt), answers
-            )
+            names = {cluster.id: str(identity) for cluster, identity in zip(clusters, identities)}
+            material = Material(learnt, self._taught, self._settings.cluster_gap_seconds, names, answers)
             if (fitted := self._learner.fit_head(learnt, material, self._schedule.in_time)) is None:
                 return self._diverged()
             held = set(standing.held_back)
@@ -236,11 +230,6 @@ class _Trainer:
             self._gate = self._make_gate(HeldBackExam(asked, learnt, self._settings.cluster_gap_seconds, names))
         standing.held_back = [] if small else sorted(held)
         return self._gate, learnt
-
-    def _identities(self, clusters: list[Cluster]) -> dict[str, str]:
-        with closing(Identities(self._settings.data)) as identities:
-            identities.follow(self._log)
-            return identities.of(cluster.id for cluster in clusters)
 
     def _make_gate(self, exam: HeldBackExam) -> Gate | None:
         exams = [exam] if exam.questions >= MIN_QUESTIONS else []

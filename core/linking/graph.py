@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 
@@ -15,7 +16,9 @@ MIN_TRIPS = 5
 
 
 def configured_routes(walks: Sequence[Walk]) -> list[Route]:
-    return [Route(*ends, least_seconds=walk.seconds) for walk in walks for ends in (walk.between, walk.between[::-1])]
+    return [
+        Route(one, other, least_seconds=walk.seconds) for walk in walks for one, other in permutations(walk.between)
+    ]
 
 
 def camera_graph(constraints: Constraints, overlaps: tuple[Overlap, ...], people: np.ndarray) -> CameraGraph:

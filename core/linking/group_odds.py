@@ -18,6 +18,7 @@ from .tracks import Tracks
 
 TIMED_PAIRS = 64  # sampled from two large groups
 NEXT_IN_TIME = 16  # tracks that are checked for being too close in time to each
+TRACKS_PER_MISTAKE = 10  # a track is now and then seen apart from its own person, as after an identity switch
 TOLERATED = 0.3  # of the pairs that would tell against two groups if they were strangers
 
 # The site's pair model speaks of two tracks, and these weights carry it over to two groups. Each is given for a site
@@ -87,7 +88,8 @@ class GroupOdds:
 
         appearance, together = model.appearance(row_dots(means, *pairs.T)), between(evidence.together)
         possible = (between(evidence.forbidden) == 0) & ((appearance > 0) | (together > 0))
-        possible &= between(evidence.apart) <= tolerated(len(evidence.apart)) + TOLERATED * together
+        outvoted = tolerated(len(evidence.apart)) + TOLERATED * together + sizes[pairs].min(1) // TRACKS_PER_MISTAKE
+        possible &= between(evidence.apart) <= outvoted
         pairs, appearance, together = pairs[possible], appearance[possible], together[possible]
 
         order = np.lexsort((self._tracks.start, groups))

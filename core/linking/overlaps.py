@@ -104,7 +104,8 @@ def _promising_cameras(separation: Separation, paths: Paths, vectors: np.ndarray
 def _best_matches(pairs: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     """The places in `pairs`, rising, of those in which each cluster is the other's most similar."""
     order = np.argsort(-row_dots(vectors, *pairs.T), kind="stable")
-    return np.intersect1d(*(order[np.unique(side[order], return_index=True)[1]] for side in pairs.T))
+    ours, theirs = (order[np.unique(side[order], return_index=True)[1]] for side in pairs.T)
+    return np.intersect1d(ours, theirs)
 
 
 def _mappings(paths: Paths, pairs: np.ndarray, matches: np.ndarray) -> Iterator[tuple[_Mapping, np.ndarray, int]]:
@@ -131,12 +132,12 @@ def _fit(paths: Paths, matches: np.ndarray, pairs: np.ndarray) -> _Mapping | Non
     """By RANSAC on the look-alikes at each clock offset, and then on all the pairs that agree with the best."""
     if len(matches) < MIN_AGREEING:
         return None
-    mapping = _best_of(paths, matches, CLOCK_OFFSETS, matches)
+    mapping = _best_of(paths, matches, CLOCK_OFFSETS)
     for _ in range(2):
         if mapping is None or mapping.agreeing(paths, matches).sum() < MIN_AGREEING // 2:
             return None
         near = pairs[mapping.distances(paths, pairs) < 1.5 * SAME_SPOT]
-        mapping = _best_of(paths, near, mapping.offset_seconds + FINER_OFFSETS, near)
+        mapping = _best_of(paths, near, mapping.offset_seconds + FINER_OFFSETS)
     if mapping is None:
         return None
     moving = matches[_moving(paths, matches, mapping.offset_seconds)[0]]
@@ -148,17 +149,17 @@ def _fit(paths: Paths, matches: np.ndarray, pairs: np.ndarray) -> _Mapping | Non
     return mapping if agreeing >= max(MIN_AGREEING, MIN_AGREEING_SHARE * len(moving), 3 * by_chance) else None
 
 
-def _best_of(paths: Paths, matches: np.ndarray, offsets: np.ndarray, judges: np.ndarray) -> _Mapping | None:
+def _best_of(paths: Paths, matches: np.ndarray, offsets: np.ndarray) -> _Mapping | None:
     fitted = []
     for offset in offsets.tolist():
         kept, ours, theirs = _moving(paths, matches, offset)
         if len(kept) >= MIN_AGREEING // 2:
-            feet = (each[..., :2].reshape(-1, 2) for each in (ours, theirs))
+            source, target = (each[..., :2].reshape(-1, 2) for each in (ours, theirs))
             tolerance = SAME_SPOT * float(np.median(theirs[..., 2]))
-            if (homography := cv2.findHomography(*feet, cv2.RANSAC, tolerance, maxIters=500)[0]) is not None:
+            if (homography := cv2.findHomography(source, target, cv2.RANSAC, tolerance, maxIters=500)[0]) is not None:
                 fitted.append(_Mapping(homography, offset))
     return max(
-        fitted, key=lambda each: np.nansum((1 - each.distances(paths, judges) / OTHER_SPOT).clip(0) ** 2), default=None
+        fitted, key=lambda each: np.nansum((1 - each.distances(paths, matches) / OTHER_SPOT).clip(0) ** 2), default=None
     )
 
 

@@ -30,7 +30,8 @@ MIN_EVIDENCE, EVIDENCE_PER_CELL = 9.0, 0.75
 WALK_RATIO = 3  # a step that is this much likelier for one person than the site's average is part of one visit
 MIN_PAIRS_FOR_DRIFT = 20
 # Without evidence of returns, tracks are linked only this far along the way from strangers' cosine to a track's own.
-SURE_LIKENESS = 0.9
+# The more tracks, the closer the best look-alikes.
+SURE_LIKENESS = {20: 0.75, 400: 0.92}
 ONE_CROP_LIKENESS = 0.8  # stands in for a track's likeness to itself, where no track has two crops
 
 
@@ -85,7 +86,9 @@ def fit_pair_model(
     cosines, cell = cosines - drifts[kind], WIDE_CELLS[gap]
     cell[apart] = SEEN_APART
     curve = _fit_curve(cosines, weights, same_camera, cell)
-    slope, even_cosine = curve or _cautious_curve(cosines, weights, own_likeness)
+    if curve and _is_only_light(cosines + drifts[kind] > curve[1], weights, kind, apart, drifts):
+        curve = None
+    slope, even_cosine = curve or _cautious_curve(cosines, weights, own_likeness, len(tracks))
     odds = slope * (cosines - even_cosine)
     same_share = float((expit(odds) @ weights + 0.1) / (weights.sum() + 0.2))
 
@@ -129,9 +132,19 @@ def _drifts(cosines: np.ndarray, weights: np.ndarray, kind: np.ndarray, apart: n
     if len(apart) < MIN_PAIRS_FOR_DRIFT:
         return np.zeros(2 * GAP_CELLS)
     excess = cosines - np.average(cosines, weights=weights)
-    most = excess[apart].mean() - excess[apart].std() / np.sqrt(len(apart))
+    most = excess[apart].mean() - 2 * excess[apart].std() / np.sqrt(len(apart))
     means = np.bincount(kind, weights * excess, 2 * GAP_CELLS) / np.bincount(kind, weights, 2 * GAP_CELLS).clip(1)
     return means.clip(0, max(most, 0))
+
+
+def _is_only_light(
+    alike: np.ndarray, weights: np.ndarray, kind: np.ndarray, apart: np.ndarray, drifts: np.ndarray
+) -> bool:
+    """Where light drifts, whether strangers seen side by side are `alike` nearly as often as any kind of pair is."""
+    if not drifts.any():
+        return False
+    shares = np.bincount(kind, weights * alike) / (np.bincount(kind, weights) + MIN_PAIRS_FOR_DRIFT)
+    return bool(shares.max() < WALK_RATIO * (alike[apart].sum() + 1) / len(apart))
 
 
 def _fit_curve(
@@ -183,12 +196,15 @@ def _believed(gains: np.ndarray, slopes: np.ndarray, midpoints: np.ndarray) -> t
     return float(belief @ slopes), float(belief @ midpoints)
 
 
-def _cautious_curve(cosines: np.ndarray, weights: np.ndarray, own_likeness: np.ndarray) -> tuple[float, float]:
+def _cautious_curve(
+    cosines: np.ndarray, weights: np.ndarray, own_likeness: np.ndarray, tracks: int
+) -> tuple[float, float]:
     strangers = float(np.quantile(cosines, 0.4, weights=weights, method="inverted_cdf"))
     halves = max(float(np.median(own_likeness)), 0) if len(own_likeness) else ONE_CROP_LIKENESS
     # Two whole tracks agree better than two halves, by the Spearman-Brown formula.
     span = max(2 * halves / (1 + halves) - strangers, (1 - strangers) / 2, 1e-4)
-    return 20 / span, strangers + SURE_LIKENESS * span
+    likeness = np.interp(np.log(tracks), np.log(list(SURE_LIKENESS)), list(SURE_LIKENESS.values()))
+    return 20 / span, strangers + float(likeness) * span
 
 
 def _fit_shares(

@@ -8,6 +8,7 @@ from ..groups import ragged
 from .separation import Seen
 
 EDGE_SHARE = 0.01  # of the frame; a box that ends here has its feet out of view
+LARGEST = 1e6  # seconds or pixels
 POINTS_PER_PAIR = 12
 
 
@@ -44,7 +45,7 @@ class Paths:
     def _at(self, rows: np.ndarray, seconds: np.ndarray) -> np.ndarray:
         places = rows[:, None] * self._span + seconds
         after = np.searchsorted(self._axis, places).clip(1, len(self._axis) - 1)
-        share = (places - self._axis[after - 1]) / (self._axis[after] - self._axis[after - 1])
+        share = ((places - self._axis[after - 1]) / (self._axis[after] - self._axis[after - 1] + 1e-9)).clip(0, 1)
         before = self._points[after - 1, 1:]
         return before + share[..., None] * (self._points[after, 1:] - before)
 
@@ -54,5 +55,7 @@ def _visible(cluster: Seen) -> np.ndarray:
     path = np.frombuffer(cluster.path, "<f4").reshape(-1, 4)
     if not len(path) or not cluster.frame_size:
         return path[:0]
-    path = path[np.isfinite(path).all(1) & (path[:, 3] > 0) & (path[:, 2] < (1 - EDGE_SHARE) * cluster.frame_size[1])]
-    return path[np.unique(path[:, 0], return_index=True)[1]]
+    path = path[
+        (np.abs(path) < LARGEST).all(1) & (path[:, 3] >= 1) & (path[:, 2] < (1 - EDGE_SHARE) * cluster.frame_size[1])
+    ]
+    return path[np.unique(path[:, 0].round(2), return_index=True)[1]]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Self
 
 import numpy as np
@@ -75,10 +76,13 @@ def link_people(
     track_of = numbered(list(zip(separation.track[cluster_of].tolist(), keys)))
     known = numbered(keys)[np.unique(track_of, return_index=True)[1]]
     tracks, track_vectors = separation.times[cluster_of].joined(track_of), unit(sum_by(track_of, vectors))
-    track_of_cluster = track_of[np.unique(cluster_of, return_index=True)[1]]
+    # A cluster with a switch in it has two tracks, and what rules out a join for the cluster rules it out for both.
+    firsts, counts = np.unique(cluster_of, return_index=True, return_counts=True)[1:]
+    ends = track_of[firsts], track_of[firsts + counts - 1]
 
     def of_tracks(*pairs: np.ndarray) -> np.ndarray:
-        return distinct_pairs(track_of_cluster[np.concatenate(pairs)])
+        one, other = np.concatenate(pairs).T
+        return distinct_pairs(np.concatenate([np.column_stack([a[one], b[other]]) for a, b in product(ends, ends)]))
 
     model = fit_pair_model(tracks, track_vectors, of_tracks(constraints.seen_apart), own_likeness, linking.timed)
     evidence = Evidence(
@@ -87,6 +91,6 @@ def link_people(
         model,
         forbidden=of_tracks(constraints.forbidden),
         apart=of_tracks(constraints.seen_apart, geometry.apart),
-        together=of_tracks(geometry.together),
+        together=distinct_pairs(ends[0][geometry.together]),
     )
     return People(evidence, known, track_of, linking.threads)

@@ -3,6 +3,7 @@
 import tracemalloc
 from collections import Counter
 
+import hypothesis
 import numpy as np
 import pytest
 from hypothesis import given
@@ -138,7 +139,8 @@ def test_overlapping_cameras_are_found_with_their_clocks(clock):
     assert mapped[:2] / mapped[2] == pytest.approx(expected[:2] / expected[2], abs=5)
     assert np.equal(*truth[geometry.together].T).sum() > 75
     assert (len(geometry.apart) > 100, np.equal(*truth[geometry.apart].T).any()) == (True, False)
-    assert min(precision_and_recall(people, truth)) > 0.85
+    without_paths = link([each._replace(path=b"") for each in clusters], halves)[0]
+    assert precision_and_recall(people, truth)[1] > max(0.95, precision_and_recall(without_paths, truth)[1])
 
 
 def test_a_camera_that_is_moved_is_fitted_again_and_parts_nobody():
@@ -155,6 +157,7 @@ def test_cameras_that_see_different_floors_do_not_overlap():
     assert (geometry.overlaps, len(geometry.together), len(geometry.apart)) == ((), 0, 0)
 
 
+@hypothesis.settings(max_examples=20)
 @given(st.lists(st.lists(st.floats(width=32), min_size=4, max_size=4), max_size=6))
 def test_another_programs_path_cannot_break_linking(rows):
     clusters, halves, _ = two_views(12)

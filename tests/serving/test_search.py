@@ -74,7 +74,7 @@ def test_people_who_are_there_are_likely_and_strangers_seldom_are(node, home):
 
 def test_a_filter_never_turns_someone_who_is_there_into_nobody(node):
     result = node.search([scenes.photo(11, 77_777)], ASKER, only=Filter(until=scenes.START + 500))
-    assert (result.verdict, len(result.matches)) == ("possible", 5)
+    assert (result.verdict, len(result.matches)) == ("possible", 6)
 
 
 @pytest.mark.parametrize("level", [0, 128, 255])
@@ -140,12 +140,10 @@ def test_confirmed_and_rejected_sightings_rank_again_at_once(node, home):
 def test_stored_answers_hold_in_every_later_search_until_they_are_withdrawn(node, home):
     theirs, in_other_clothes = home[1][3], home[1][7][0]
     node.answers.give(Answer(theirs[0], in_other_clothes, True))
-    for name in theirs[:-1]:
-        node.answers.give(Answer(name, theirs[-1], False))
-    with_answers = likely(node, 3)
-    assert (in_other_clothes in with_answers) != (theirs[-1] in with_answers)
-    assert likely(node, 3, confirmed=theirs[:1]) >= {*theirs[:-1], in_other_clothes}
-    assert theirs[-1] not in likely(node, 3, confirmed=theirs[:1])
+    assert likely(node, 3) == {*theirs, in_other_clothes}
+    best = node.search([scenes.photo(3, 77_777)], ASKER).matches[2].cluster
+    node.answers.give(Answer(theirs[0], best, False))
+    assert likely(node, 3) == likely(node, 3, confirmed=theirs[:1]) == {*theirs, in_other_clothes} - {best}
     for each in node.answers.newest_first():
         node.answers.withdraw(each.second, each.first, ASKER)
     assert likely(node, 3) == set(theirs)

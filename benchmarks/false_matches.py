@@ -1,15 +1,11 @@
-"""Identities against the truth, and false matches against their stated rate.
+"""False matches against their stated rate, in a gallery of people whom the model has never seen.
 
-STREAM is as for market.py, with truth.csv (track,person). DATA is the site that `market.py budget --data DATA` left;
-it is copied, not changed.
+STREAM is as for market.py, and DATA is the site that `market.py budget --data DATA` left.
 """
 
 import argparse
-import csv
 import re
-import shutil
 import tempfile
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -20,49 +16,6 @@ from passerby.core.log import open_log
 from passerby.core.models import Models
 from passerby.core.settings import Settings
 from passerby.serving.node import Node
-
-ANSWERS = 200
-
-
-def pairs(groups: list[object]) -> int:
-    return sum(count * (count - 1) for count in Counter(groups).values())
-
-
-def identities(stream: Path, data: Path, scratch: Path) -> None:
-    truth = dict(csv.reader((stream / "truth.csv").read_text().splitlines()))
-    site, out = shutil.copytree(data, scratch / "site"), scratch / "identities.csv"
-
-    def run(name: str, *options: object) -> list[dict[str, str]]:
-        done = passerby("refine", "--data", site, "--out", out, "--json", *options)
-        rows = list(csv.DictReader(out.read_text().splitlines()))
-        found, real = [row["identity"] for row in rows], [truth[row["track"]] for row in rows]
-        precision, recall = (pairs(list(zip(found, real))) / pairs(each) for each in (found, real))
-        told = {key: done.json[key] for key in ("features", "held_back_scores", "identities", "embedding_seconds")}
-        report(
-            run=name,
-            F1=2 / (1 / precision + 1 / recall),
-            precision=precision,
-            recall=recall,
-            seconds=done.seconds,
-            **told,
-        )
-        return rows
-
-    for seed in range(5):
-        run(f"default, seed {seed}", "--set", f"seed={seed}")
-    run("always pcGRBM", "--set", "refine_features=pcgrbm")
-    run("without timing", "--set", "time_links=false")
-    rows, rng, answers = run("without pcGRBM", "--set", "refine_features=plain"), np.random.default_rng(0), []
-    # As an operator would: "find this one", then an answer about one of the ten best matches.
-    with open_log(settings := Settings(data=site)) as log, Node(log, settings) as node:
-        node.catch_up()
-        person = {row["cluster"]: truth[row["track"]] for row in rows}
-        for first in rng.choice(list(person), ANSWERS, replace=False):
-            pictures, cameras = node.crops_of(first, None)
-            matches = node.search(pictures, Asker("benchmark"), cameras, limit=11)[1]
-            second = rng.choice([each.cluster for each in matches if each.cluster != first])
-            answers.append({"first": first, "second": second, "answer": str(person[first] == person[second])})
-    run(f"{ANSWERS} answers", "--answers", write(scratch / "answers.csv", answers))
 
 
 def false_matches(stream: Path, data: Path, scratch: Path) -> None:
@@ -78,10 +31,11 @@ def false_matches(stream: Path, data: Path, scratch: Path) -> None:
         )
         last = row["person"], row["camera"], time, last[3] if goes_on else f"{row['person']}-{len(tracks)}"
         tracks.append({"path": row["path"], "camera": row["camera"], "time": f"{time:.2f}", "track": last[3]})
-    passerby("import", write(scratch / "gallery.csv", tracks), "--data", scratch / "site")
     trained, settings = Settings(data=data), Settings(data=scratch / "site")
     with open_log(trained) as source, open_log(settings) as log:
         Models(log, settings).publish(Models(source, trained).load(), 0, 0, {})
+        passerby("import", write(scratch / "gallery.csv", tracks), "--data", settings.data)
+        passerby("refine", "--data", settings.data)
         with Node(log, settings) as node:
             node.catch_up()
             person, outcomes = {each.id: each.imported_as.split("-")[0] for each in node.gallery.newest()}, []
@@ -106,9 +60,8 @@ def false_matches(stream: Path, data: Path, scratch: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("experiment", choices=["identities", "false_matches"])
     parser.add_argument("stream", type=Path)
     parser.add_argument("data", type=Path)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        globals()[options.experiment](options.stream, options.data, Path(folder))
+        false_matches(options.stream, options.data, Path(folder))
