@@ -4,4 +4,4 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [site.yaml, ingest.yaml, train.yaml, serve.yaml, refine.yaml]
 images:
-  - {name: passerby, newName: registry.example/passerby, newTag: "0.2.0"}
+  - {name: passerby, newName: registry.example/passerby, newTag: "0.3.0"}

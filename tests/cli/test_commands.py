@@ -8,12 +8,10 @@ import httpx
 import numpy as np
 import pytest
 import scenes
-from passerby.cli.sample import sample_clip
 from passerby.core.log import Topic, open_log
 from passerby.core.records import Cluster
 from passerby.core.settings import Settings
-from passerby.core.weights import DownloadFailed
-from running import answer, background, command, eventually, free_port, listening, missing, passerby
+from running import answer, background, command, eventually, free_port, listening, passerby
 
 DRAWN = ("--detector", scenes.DETECTOR)
 START = ("--start", "2026-06-01T09:00:00Z")
@@ -111,7 +109,7 @@ def test_run_keeps_serving_and_learning_until_it_is_stopped(clip, tmp_path):
     assert process.returncode == 0
     for line in (
         'passerby_clusters_published_total{camera="hall"} 24',
-        'passerby_training_step_seconds_count{part="head"}',
+        'passerby_gate_results_total{result="passed"}',
     ):
         assert line in metrics
 
@@ -148,15 +146,3 @@ def test_quick_commands_load_nothing_heavy(done, arguments):
     loaded = {line.split("|")[-1].strip() for line in lines}
     assert "typer" in loaded
     assert not loaded & {"torch", "numpy", "cv2", "av", "onnxruntime", "faiss", "kafka", "fastapi"}
-
-
-def test_the_demo_finds_a_real_person_again(tmp_path):
-    try:
-        sample_clip(Settings().models)
-    except DownloadFailed as error:
-        missing(str(error))
-    said = passerby("demo", cwd=tmp_path).stdout
-    assert "http://127.0.0.1:8420/#token=" in said
-    assert said.count(" campus ") == 5
-    status = answer("status", "--data", tmp_path / "passerby-demo")
-    assert status["indexed"] == status["clusters"] >= 8

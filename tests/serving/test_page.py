@@ -50,16 +50,30 @@ def test_an_operator_signs_in_searches_with_a_frame_filters_answers_and_exports(
     assert sorted(page.locator(".card h4").all_text_contents()[:2]) == [NAME, "cam0"]
     expect(page.locator(".card img").first).to_have_js_property("naturalHeight", 128)
 
-    page.evaluate("document.querySelector('#weak-matches').open = true")
-    for cluster in wanted:
-        page.locator(f"#card-{cluster.id}").get_by_role("button", name="Same").click()
-    expect(page.get_by_role("status")).to_contain_text("Noted")
+    def press(cluster, name, pressed="true"):
+        page.evaluate("document.querySelector('#weak-matches').open = true")
+        button = page.locator(f"#card-{cluster.id}").get_by_role("button", name=name, include_hidden=True)
+        button.click()
+        expect(button).to_have_attribute("aria-pressed", pressed)
+
+    def stored():
+        return {(each.first, each.second, each.same) for each in log.table(Topic.CONSTRAINTS, Answer).values()}
+
+    stranger = server.clusters[0]
+    for cluster in (stranger, *wanted):
+        press(cluster, "Same")
+    expect(page.locator(f"#likely #card-{stranger.id}")).to_have_count(1)
+    press(stranger, "Different")
+    expect(page.locator(f"#weak #card-{stranger.id} .export")).not_to_be_checked()
+    assert stored() == {(wanted[0].id, wanted[1].id, True), (wanted[0].id, stranger.id, False)}
+    press(stranger, "Different", "false")
     assert list(log.table(Topic.CONSTRAINTS, Answer).values()) == [Answer(wanted[0].id, wanted[1].id, True, "tester")]
 
     page.get_by_text("Filter by camera").click()
     page.get_by_role("checkbox", name=NAME).check()
     page.get_by_role("button", name="Apply").click()
     expect(page.locator(".card")).to_have_count(1)
+    expect(page.get_by_role("status")).to_contain_text(f"This person was likely seen on {NAME}.")
     page.get_by_role("checkbox", name="Export").check()
     files = {}
     for name in ("Export CSV", "Export contact sheet"):
