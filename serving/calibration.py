@@ -1,7 +1,8 @@
 """What a search scores for someone who is not there, and for someone who is."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,11 @@ import numpy as np
 from ..core.embedder import Embedder
 from ..core.features import Features
 from ..core.gallery import Gallery, without_things
+from ..core.index import Index
 from ..core.linking.people import PERHAPS, Linking, link_people
 from ..core.records import Answer, spread
 from ..core.settings import Settings
-from .trials import Sample, run_trials
+from .trials import Sample, cohort_offset, run_trials
 
 SAMPLE = 5000  # of the newest clusters
 COHORT = 2048  # of those, which every query is also compared with
@@ -30,13 +32,23 @@ PRIOR_PEOPLE = 25  # this many trial people count as much as what is usual
 
 @dataclass(frozen=True)
 class Calibration:
-    """Levels are of evidence: a cosine less its query's `cohort_offset`."""
+    """Levels are of evidence: a cosine less its query's `offset`."""
 
     clusters: int = 0  # that the trial searches ran among
     people: int = 0
-    cohort: tuple[int, ...] = ()  # gallery numbers
+    cohort: dict[int, int] = field(default_factory=dict)  # gallery numbers, each with its person
     strangers: tuple[float, float] | None = None  # the mode and scale of their best; None if there were too few
     none_below: float | None = None  # a present person's best is rarely lower
+
+    @cached_property
+    def _cohort(self) -> np.ndarray:
+        return np.array(sorted(self.cohort.items()), np.int64).reshape(-1, 2).T
+
+    def offset(self, query: np.ndarray, index: Index) -> float:
+        """What to take from a query's cosines to make them evidence."""
+        numbers, vectors, _ = index.rows_of(self._cohort[0])
+        cosines, people = vectors @ query, self._cohort[1][np.searchsorted(self._cohort[0], numbers)]
+        return cohort_offset(cosines[people != people[cosines.argmax()]], self.people) if len(numbers) else 0
 
     def rates(self, evidence: np.ndarray, clusters: int, people: int) -> np.ndarray:
         """How often an absent person's best is this high, in a gallery of this size. NaN if that is not known."""
@@ -81,5 +93,5 @@ def calibrate(
     if np.isfinite(np.concatenate(present)).sum() >= MIN_PRESENT_TRIALS:
         # Linked tracks are a person's easier ones, so the score must also be below most strangers'.
         none_below = float(min(quantiles(present, MISS_RATE), mode + scale * GUMBEL_QUARTILES[1]))
-    cohort = tuple(each.number for each in spread(sample, COHORT))
+    cohort = dict(spread([(each.number, person) for each, person in zip(sample, people.tolist())], COHORT))
     return Calibration(len(sample), int(people.max()) + 1, cohort, (mode, max(scale, 1e-6)), none_below)

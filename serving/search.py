@@ -1,7 +1,7 @@
 """One search, from a query's vector to its matches and its verdict."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from .identity_map import NONE, IdentityMap
 from .ranking import Candidates, find_candidates
 from .results import SearchVerdict
 from .space import Space
-from .trials import cohort_offset
 
 SAME_SEARCH_MARGIN = 0.15  # of score
 MOST_ANSWERED = 2000  # likely matches whose stored answers are looked up
@@ -64,12 +63,13 @@ class Searcher:
             )
             return self._weigh(vector, found, confirmed, rejected, query.is_blank)
 
-        result = weighed(confirmed)
+        result = weighed(vouched := confirmed)
         if self.answers:
-            all_confirmed, all_rejected = map(self._numbers, self._with_stored_answers(result, same, different))
-            if not np.isin(all_confirmed, result.found.numbers).all():
-                result = weighed(all_confirmed)
-            confirmed, rejected = all_confirmed, all_rejected
+            vouched, rejected_too = map(self._numbers, self._with_stored_answers(result, same, different))
+            if not np.isin(vouched, result.found.numbers).all():
+                result = weighed(vouched)
+            rejected = rejected_too
+        result = replace(result, likely=result.likely | np.isin(result.found.numbers, vouched))
         hits = self._hits(result, confirmed, rejected, offset + limit)
         if hits and hits[0].likely:
             return hits[offset:], "likely"
@@ -79,7 +79,7 @@ class Searcher:
         self, vector: np.ndarray, found: Candidates, confirmed: np.ndarray, rejected: np.ndarray, is_blank: bool
     ) -> _Weighed:
         calibration, size = self.space.calibration, len(self.space.index)
-        evidence = found.cosines - self._cohort_offset(vector, found)
+        evidence = found.cosines - calibration.offset(vector, self.space.index)
         rates = calibration.rates(evidence, size, self.identities.people_among(size))
         may_be = ~np.isin(found.numbers, rejected)
         own = ((rates <= self.false_match_rate) & may_be & (not is_blank)) | np.isin(found.numbers, confirmed)
@@ -88,30 +88,28 @@ class Searcher:
         is_low = calibration.none_below is not None and evidence.max(initial=-np.inf) < calibration.none_below
         return _Weighed(found, rates[leaders], own[leaders] & may_be, bool(is_low or is_blank))
 
-    def _cohort_offset(self, vector: np.ndarray, found: Candidates) -> float:
-        if not len(found.numbers):
-            return 0
-        numbers, vectors, _ = self.space.index.rows_of(np.array(self.space.calibration.cohort, np.int64))
-        best = found.numbers[[found.cosines.argmax()]]
-        code = self.identities.codes(best)[0]
-        others = numbers != best if code == NONE else self.identities.codes(numbers) != code
-        return cohort_offset((vectors @ vector)[others], self.space.calibration.people)
-
     def _with_stored_answers(self, result: _Weighed, same: set[str], different: set[str]) -> tuple[set[str], set[str]]:
         """Adds what has been answered of the likely matches. The better match has the say."""
         found = result.found
         rows = np.flatnonzero(result.likely)[np.argsort(-found.scores[result.likely], kind="stable")][:MOST_ANSWERED]
         names = {each.number: each.id for each in self.gallery.numbered(found.numbers[rows].tolist())}
-        for number, score in zip(found.numbers[rows].tolist(), found.scores[rows]):
-            if (name := names.get(number, "")) not in self.answers or name in same or name in different:
+
+        def sought_instead(name: str) -> list[str]:
+            """Who was being looked for when this one was rejected, and fits this query about as well."""
+            if not (sought := self.answers.rejected_for(name) - different):
+                return []
+            numbers = {each.id: each.number for each in self.gallery.named({name, *sought})}
+            scores = {each: found.scores[found.numbers == numbers[each]].max(initial=-2) for each in numbers}
+            return [each for each in sought if scores.get(each, -2) > scores.get(name, 2) - SAME_SEARCH_MARGIN]
+
+        for name in [names[number] for number in found.numbers[rows].tolist() if number in names]:
+            if name not in self.answers or name in same or name in different:
                 continue
-            # It was rejected in a search for someone who fits this query about as well, so this is that search again.
-            sought = np.isin(found.numbers, self._numbers(self.answers.rejected_for(name) - different))
-            if (found.scores[sought] > score - SAME_SEARCH_MARGIN).any():
+            if any(not sought_instead(other) for other in sought_instead(name)):  # so this is that search again
                 different = different | (self.answers.implied([name], same)[0] - same)
             else:
                 more, others = self.answers.implied([name], different)
-                same, different = same | (more if len(more) > 1 else set()), different | (others - same)
+                same, different = same | more, different | (others - same)
         return same, different
 
     def _hits(self, result: _Weighed, confirmed: np.ndarray, rejected: np.ndarray, wanted: int) -> list[Hit]:
@@ -123,13 +121,16 @@ class Searcher:
         )
         order = np.lexsort((-found.scores, is_rejected, ~likely, ~is_confirmed))
         waiting = order[found.allowed[order]].tolist()
+        closest = found.cosines.argmax() if waiting else None
         # Some have gone from the gallery and not yet from the index, and some are things.
         while waiting and (short := wanted - len(hits)):
             rows, waiting = waiting[:short], waiting[short:]
             held = {each.number: each for each in self.gallery.numbered(found.numbers[rows].tolist())}
             for row in rows:
                 each, rate = held.get(int(found.numbers[row])), result.rates[row]
-                if each and (not each.may_be_thing or has_identity[row] or likely[row]):
+                # Where nothing can be likely, someone who lay still must yet be found by their own picture.
+                is_sought = likely[row] or (row == closest and np.isnan(rate) and not result.is_unlike_anyone)
+                if each and (not each.may_be_thing or has_identity[row] or is_sought):
                     answer = True if is_confirmed[row] else False if is_rejected[row] else None
                     shown_rate = None if np.isnan(rate) else float(f"{rate:.2g}")
                     hits.append(Hit(each, round(float(found.scores[row]), 4), shown_rate, bool(likely[row]), answer))

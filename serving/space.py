@@ -1,5 +1,6 @@
 """One model version and the gallery as it sees it. A search uses one space throughout."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 
@@ -19,6 +20,7 @@ CALIBRATION_KEY = "calibration by strangers"
 CACHED_PER_STEP = 4096
 EMBEDDED_PER_STEP = 64
 RECALIBRATION_SHARE = 0.25  # of the sample that must be new
+RETRY_CLUSTERS = 50  # new ones, after there were too few strangers to calibrate by
 LIVE_SECONDS = 3600  # a cluster older than this came from a recording
 
 
@@ -68,7 +70,8 @@ class Space:
         """What is worth doing only when all has been indexed."""
         self.index.tidy()
         held = min(len(self.index), SAMPLE)
-        if max(self.up_to - self._calibrated_at, abs(held - self._calibrated_size)) > RECALIBRATION_SHARE * held:
+        due = min(RECALIBRATION_SHARE * held, math.inf if self.calibration.strangers else RETRY_CLUSTERS)
+        if max(self.up_to - self._calibrated_at, abs(held - self._calibrated_size)) > due:
             self.calibration = calibrate(self._gallery, self.model, self.up_to, answers(), self._settings)
             self._calibrated_at, self._calibrated_size = self.up_to, held
             self._gallery.database.put(CALIBRATION_KEY, encode((self._label, self.up_to, held, self.calibration)))

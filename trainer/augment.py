@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 
 from ..core.images import decode_image, encode_jpeg
-from ..core.records import Cluster, Crop, digest
+from ..core.records import Cluster, Crop
+from .pool import picture_hash
 
 SHIFT = 0.05  # of the height
 REFRAMED_LOG_SCALE = ((0.1, 0.03), (0.15, 0.06))  # the means and spreads, for width and height
@@ -62,6 +63,6 @@ def with_second_views(clusters: list[Cluster], gap_seconds: float) -> list[Clust
 
 
 def _with_second_view(cluster: Cluster, gap_seconds: float) -> Cluster:
-    (crop,), rng = cluster.crops, np.random.default_rng(int(digest("view", cluster.id), 16))
+    (crop,), rng = cluster.crops, np.random.default_rng(picture_hash(cluster))
     view = relight(shift(decode_image(crop.jpeg, "A crop"), rng, mirror=True), rng)
-    return replace(cluster, id=f"{cluster.id}+", crops=(crop, Crop(crop.time + gap_seconds, encode_jpeg(view))))
+    return replace(cluster, crops=(crop, Crop(crop.time + gap_seconds, encode_jpeg(view))))

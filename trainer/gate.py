@@ -14,9 +14,8 @@ from ..core.linking.separation import Separation
 from ..core.records import Cluster, Verdict, spread
 from ..core.versions import BASE
 from .augment import relight, shift
-from .holdout import picture_hash
 from .material import LabelledCrops
-from .pool import lottery
+from .pool import lottery, picture_hash
 from .ranking import Identified, rank
 
 MOST_QUESTIONS = 400
@@ -190,6 +189,10 @@ class Gate:
         is_proven = proven_over(champion)
         reason = f"it is better than {champion.name}" if is_proven else "it is no worse"
         return Judgement(self._verdict(True, reason, scores, base_scores), is_proven)
+
+    def is_worse(self, candidate: Embedder, rival: Embedder) -> bool:
+        """Provably, on any exam."""
+        return any(gain < -doubt for gain, doubt in self._gains(self._marks_of(candidate), self._marks_of(rival)))
 
     def rename(self, candidate: Embedder, name: str) -> None:
         """Keep a published candidate's marks, as the next one will be set against it."""

@@ -55,17 +55,17 @@ class Learner:
         return self._good
 
     def embed(self, clusters: Sequence[Cluster], again: bool = False) -> None:
-        missing = [cluster for cluster in clusters if again or cluster.id not in self._features]
+        missing = [cluster for cluster in clusters if again or _key(cluster) not in self._features]
         began = time.monotonic()
         features = self._backbone([crop.jpeg for cluster in missing for crop in cluster.crops])
         if len(features) > 100:
             self._seconds_per_crop = (time.monotonic() - began) / len(features)
         ends = np.cumsum([len(cluster.crops) for cluster in missing])
-        self._features |= {cluster.id: rows.copy() for cluster, rows in zip(missing, np.split(features, ends))}
+        self._features |= {_key(cluster): rows.copy() for cluster, rows in zip(missing, np.split(features, ends))}
         self._embedded_now = 0 if again else self._embedded_now + len(features)
 
     def keep_only(self, names: Collection[str]) -> None:
-        self._features = {name: features for name, features in self._features.items() if name in names}
+        self._features = {key: features for key, features in self._features.items() if key[0] in names}
 
     def early_embedding_seconds(self) -> float:
         """The time that the last `fit_head` was spared by cached features, and a new backbone will not be."""
@@ -88,7 +88,7 @@ class Learner:
         """A row for each crop."""
         self.embed(clusters)
         nothing = np.zeros((0, self._backbone.features), np.float32)
-        return np.concatenate([nothing, *(self._features[cluster.id] for cluster in clusters)])
+        return np.concatenate([nothing, *(self._features[_key(cluster)] for cluster in clusters)])
 
     def fit_head(
         self, clusters: Sequence[Cluster], material: Material, in_time: Callable[[], bool]
@@ -123,6 +123,11 @@ class Learner:
         return self._tuner
 
     def _forget_features(self) -> None:
-        self._features: dict[str, np.ndarray] = {}
+        self._features: dict[tuple[str, int], np.ndarray] = {}
         self._labelled_features: np.ndarray | None = None
         self._embedded_now = 0
+
+
+def _key(cluster: Cluster) -> tuple[str, int]:
+    """A cluster with a second view added is cached beside the plain one."""
+    return cluster.id, len(cluster.crops)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
+from scipy.special import entr
 
 from ..core import metrics
 from ..core.answers import read_answers
@@ -99,7 +100,7 @@ class _Trainer:
         self._standing = checkpoint.standing() or Standing(settings.architecture, 0)
         self._gate: Gate | None = None
         self._refusals, self._said = 0, ""
-        self._people = settings.backbone_min_people  # in the pool, as counted in the last round
+        self._people = settings.backbone_min_people  # the pool's effective number, in which strays count little
         weights = checkpoint.weights()
         if self._standing.architecture != settings.architecture:
             if weights and self._standing.lineage == self._models.versions().choice.resets:
@@ -153,7 +154,7 @@ class _Trainer:
         if (found := self._learner.find_people(clusters, answers)) is None:
             return self._diverged()
         people, identities = found
-        self._people = len(np.unique(people))
+        self._people = round(float(np.exp(entr(np.bincount(people) / len(people)).sum())))
         small = not (self._learner.steps or self._labelled.jpegs or self._is_large())
         gate, learnt = self._hold_back_people(people, small)
         if gate is None or not (small or learnt or self._labelled.jpegs):
@@ -247,7 +248,7 @@ class _Trainer:
         if not judgement.is_worse:  # a small gain is kept, until enough of them can be proved
             self._learner.mark_good()
         standing.unpublished = self._promotion.is_waiting
-        # A run that ends publishes one new backbone, its best, as each makes every node embed its gallery again.
+        # A run that ends publishes only its last good backbone, as each makes every node embed its gallery again.
         if not (self._schedule.once and self._learner.steps):
             self._publish()
         standing.judged += 1

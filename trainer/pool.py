@@ -19,6 +19,11 @@ def lottery(*parts: object) -> float:
     return int(digest(*parts)[:12], 16) / 16**12
 
 
+def picture_hash(cluster: Cluster) -> int:
+    """A random number that follows from the footage alone, and not from its file's name or its start."""
+    return int(digest(cluster.crops[0].jpeg)[:16], 16)
+
+
 @dataclass(frozen=True)
 class Member:
     cluster: Cluster

@@ -14,6 +14,7 @@ class Promotion:
         self._models, self._base, self._progress = models, base, progress
         self._loaded: dict[str, Embedder] = {}
         self._waiting: tuple[Gate, Embedder, Judgement] | None = None
+        self._best_waiting: tuple[float, Embedder] | None = None
 
     @property
     def is_waiting(self) -> bool:
@@ -24,9 +25,15 @@ class Promotion:
         versions = self._models.versions()
         self._loaded = {name: self._load(name, candidate) for name in {versions.champion, versions.newest}}
         judgement = gate.judge(candidate, self._loaded[versions.champion], self._loaded[versions.newest], self._base)
+        if judgement.verdict.passed and self._best_waiting and gate.is_worse(candidate, self._best_waiting[1]):
+            verdict = replace(judgement.verdict, passed=False, reason="it is worse than an earlier one of this run")
+            judgement = Judgement(verdict, is_worse=True)
         if judgement.verdict.passed:
-            gate.rename(candidate, "waiting")
-            self._waiting = gate, replace(candidate, name="waiting"), judgement
+            score, name = sum(judgement.verdict.scores.values()), f"waiting since {judgement.verdict.time}"
+            gate.rename(candidate, name)
+            self._waiting = gate, (candidate := replace(candidate, name=name)), judgement
+            if not self._best_waiting or score > self._best_waiting[0]:
+                self._best_waiting = score, candidate
         else:
             self._progress.say(f"Refused a candidate: {judgement.verdict.reason}.")
         return judgement
@@ -39,7 +46,7 @@ class Promotion:
         verdict, champion = judgement.verdict, "" if judgement.is_proven else self._models.versions().champion
         name = self._models.publish(candidate, lineage, clusters, verdict.scores, verdict.base_scores, champion).name
         gate.rename(candidate, name)
-        self._loaded[name], self._waiting = replace(candidate, name=name), None
+        self._loaded[name], self._waiting, self._best_waiting = replace(candidate, name=name), None, None
         scores = ", ".join(
             f"{exam} {score:.3f}, from the base's {verdict.base_scores[exam]:.3f}"
             for exam, score in verdict.scores.items()

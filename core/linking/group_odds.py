@@ -19,6 +19,8 @@ from .tracks import Tracks
 TIMED_PAIRS = 64  # sampled from two large groups
 NEXT_IN_TIME = 16  # tracks that are checked for being too close in time to each
 TRACKS_PER_MISTAKE = 10  # a track is now and then seen apart from its own person, as after an identity switch
+FEW_PAIRS = 200  # a handful of tracks tolerates nothing
+LARGE_GROUPS = (20, 60)  # tracks; from not at all large to wholly
 TOLERATED = 0.3  # of the pairs that would tell against two groups if they were strangers
 
 # The site's pair model speaks of two tracks, and these weights carry it over to two groups. Each is given for a site
@@ -29,6 +31,7 @@ WEIGHTS = {
     "appearance": (0.2, 0.38),
     "averaging": (1.06, 0.55),  # a mean of many cosines is surer than one
     "tightness": (-1.3, -0.38),  # groups that are very alike within should be as alike between
+    "never_apart": (0.0, 1.5),  # two strangers who are seen this often would have shown it by their timing
     "timing": (0.62, 0.77),
     "exclusions": (-2.7, -2.55),  # tracks too close in time to be one person's
     "returns": (2.0, 0.6),  # where few come back, a finished visit is seldom joined to another
@@ -57,7 +60,7 @@ class GroupOdds:
     def __init__(self, evidence: Evidence, threads: int) -> None:
         self.evidence, self._tracks, self._model = evidence, evidence.tracks, evidence.model
         count, order = len(evidence.tracks), np.argsort(evidence.tracks.start, kind="stable")
-        self._all_pairs = max(count * (count - 1) / 2, 1)
+        self._all_pairs = count * (count - 1) / 2 + FEW_PAIRS
         if self._model.people_return:
             earlier, step = ragged((count - 1 - np.arange(count)).clip(max=NEXT_IN_TIME))
             close = np.column_stack([order[earlier], order[earlier + 1 + step]])
@@ -99,10 +102,13 @@ class GroupOdds:
             return pairs, terms
         # The mean cosine within each group, past the pair model's midpoint and shrunk for a small group.
         within = np.square(means).sum(1) - 1 / sizes - model.even_cosine * (1 - 1 / sizes)
+        # Someone at one desk all day is a large group that is tight by repetition, whatever their other views.
+        is_large = np.interp(np.log(sizes[pairs]).mean(1), np.log(LARGE_GROUPS), (0, 1))
         return pairs, terms | {
             "constant": np.ones(len(pairs)),
             "averaging": appearance * (1 - (1 / sizes[pairs]).mean(1)),
-            "tightness": model.slope * within[pairs].mean(1),
+            "tightness": model.slope * within[pairs].mean(1) * (1 - is_large),
+            "never_apart": is_large,
             "exclusions": np.sqrt((between(self._excluded, self._surprise) - tolerated(self._surprise.sum())).clip(0)),
             "returns": np.log(self._visits(groups, order) / sizes)[pairs].sum(1),
             "same_cameras": self._same_cameras(groups, pairs),

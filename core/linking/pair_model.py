@@ -31,7 +31,7 @@ WALK_RATIO = 3  # a step that is this much likelier for one person than the site
 MIN_PAIRS_FOR_DRIFT = 20
 # Without evidence of returns, tracks are linked only this far along the way from strangers' cosine to a track's own.
 # The more tracks, the closer the best look-alikes.
-SURE_LIKENESS = {20: 0.75, 400: 0.92}
+SURE_LIKENESS = {20: 0.85, 400: 0.92}
 ONE_CROP_LIKENESS = 0.8  # stands in for a track's likeness to itself, where no track has two crops
 
 

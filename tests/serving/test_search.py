@@ -72,6 +72,11 @@ def test_people_who_are_there_are_likely_and_strangers_seldom_are(node, home):
     assert (verdicts.count("none") >= 25, "possible" in verdicts) == (True, True)
 
 
+def test_someone_is_still_likely_before_their_sightings_have_an_identity(node):
+    node._identity_map = IdentityMap()
+    assert all(likely(node, person) for person in range(12))
+
+
 def test_a_filter_never_turns_someone_who_is_there_into_nobody(node):
     result = node.search([scenes.photo(11, 77_777)], ASKER, only=Filter(until=scenes.START + 500))
     assert (result.verdict, len(result.matches)) == ("possible", 6)
@@ -98,7 +103,7 @@ def test_a_small_site_or_a_model_that_knows_everyone_cannot_tell(log, settings, 
 
 
 def test_a_false_match_rate_falls_with_the_score_and_rises_with_the_people_searched():
-    calibration, evidence = Calibration(1000, 100, (), (0.2, 0.05)), np.linspace(-1, 1, 41)
+    calibration, evidence = Calibration(1000, 100, {}, (0.2, 0.05)), np.linspace(-1, 1, 41)
     rates = calibration.rates(evidence, 1000, 100)
     assert (np.diff(rates) <= 0).all()
     assert calibration.rates(np.array([0.2]), 1000, 100) == pytest.approx(1 - np.exp(-1))
@@ -141,9 +146,14 @@ def test_stored_answers_hold_in_every_later_search_until_they_are_withdrawn(node
     theirs, in_other_clothes = home[1][3], home[1][7][0]
     node.answers.give(Answer(theirs[0], in_other_clothes, True))
     assert likely(node, 3) == {*theirs, in_other_clothes}
-    best = node.search([scenes.photo(3, 77_777)], ASKER).matches[2].cluster
+    assert not any(each.confirmed for each in node.search([scenes.photo(3, 77_777)], ASKER).matches)
+    best = next(
+        each.cluster for each in node.search([scenes.photo(3, 77_777)], ASKER).matches if each.cluster in theirs[2:]
+    )
     node.answers.give(Answer(theirs[0], best, False))
-    assert likely(node, 3) == likely(node, 3, confirmed=theirs[:1]) == {*theirs, in_other_clothes} - {best}
+    node.answers.give(Answer(best, theirs[1], False))
+    assert likely(node, 3) == {*theirs, in_other_clothes} - {best}
+    assert likely(node, 3, confirmed=theirs[:1]) & {in_other_clothes, best} == {in_other_clothes}
     for each in node.answers.newest_first():
         node.answers.withdraw(each.second, each.first, ASKER)
     assert likely(node, 3) == set(theirs)
@@ -195,3 +205,11 @@ def test_a_thing_is_in_no_identity_and_is_listed_only_when_it_is_what_was_asked_
         node.catch_up()
         assert len(node.search([scenes.photo(7, 1)], ASKER, limit=99).matches) == 12
         assert node.search([encode_jpeg(scenes.photo(40, 9001))], ASKER).matches[0].cluster == asleep.id
+
+
+def test_someone_who_lay_still_is_found_on_a_site_that_is_too_small_to_tell(log, settings):
+    publish_clusters(log, [*scenes.site(2, cameras=1), asleep := replace(scenes.cluster(40, 9000), may_be_thing=True)])
+    with Node(log, settings) as node:
+        node.catch_up()
+        assert node.search([scenes.photo(40, 9001)], ASKER).matches[0].cluster == asleep.id
+        assert len(node.search([scenes.photo(1, 1)], ASKER).matches) == 2

@@ -89,6 +89,14 @@ def test_a_run_of_slightly_worse_models_never_takes_the_served_one_below_the_cha
     assert models.load().head.means[0, 0] > 0.78
 
 
+def test_a_run_that_publishes_at_its_end_does_not_slide_from_its_best(log, settings, base):
+    models, gate = Models(log, settings), Gate([Skill(0)])
+    promotion = Promotion(models, base, SILENT)
+    for step in range(20):
+        promotion.judge(gate, skilled(base, 0.8 - 0.01 * step))
+    assert models.load(promotion.publish(0, 0)).head.means[0, 0] > 0.765
+
+
 def test_a_new_backbone_is_published_only_for_a_proven_gain(base):
     served, retrained = replace(skilled(base, 0.8), name="v1"), SimpleNamespace(sha256="another")
     level = Skill(0).marks(served).mean()
@@ -131,6 +139,9 @@ def test_whole_people_are_held_back_and_never_one_who_was_learnt_from():
     assert hold_back(clusters, people, (), new) <= new
     people[-1] = people[int(min(held))]
     assert hold_back(clusters, people, held, new) == held | {"1199"}
+    # A wrong join lets nobody go, and a site whose people are all known still has tracks to judge by.
+    assert hold_back(clusters, people * 0, held, ()) == held
+    assert len(hold_back(clusters, people % 5, (), new) & new) == 100
 
 
 def test_the_pool_is_bounded_and_keeps_the_newest_the_past_and_quiet_cameras():
