@@ -21,6 +21,7 @@ DEMO_DATA = Path("passerby-demo")
 STRETCH_SECONDS = 70
 SLOW_STRETCH_SECONDS = 20
 QUERY_DELAY_SECONDS = 2
+SURE_SHARE = 0.9  # of the best detection's score
 
 
 @with_settings("detector", "port", "host")
@@ -96,6 +97,7 @@ def _save_query(clip: Path, seconds: float, out: Path, settings: "Settings") -> 
     with Video(parse_sources([str(clip)])[0], 1) as video:
         pixels = next(frame for frame in video.frames() if frame.seconds >= seconds).pixels()
     people = load_detector(settings)(pixels)
+    sure = people[people[:, 4] >= SURE_SHARE * people[:, 4].max(initial=0)]  # a traffic cone is bright too
     if not len(people):
         raise PasserbyError(
             f"The detector {settings.detector} finds nobody in the sample clip. Check it, or use the default."
@@ -107,4 +109,4 @@ def _save_query(clip: Path, seconds: float, out: Path, settings: "Settings") -> 
         coat = crop[height // 5 : height // 2, width // 3 : width - width // 3]
         return person[4] * (1 - covered_share(person[:4], people)) * np.ptp(coat, axis=2).mean() if coat.size else 0
 
-    out.write_bytes(encode_jpeg(cut_out(pixels, max(people, key=appeal))))
+    out.write_bytes(encode_jpeg(cut_out(pixels, max(sure, key=appeal))))

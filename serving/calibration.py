@@ -25,7 +25,7 @@ MISS_RATE = 0.05  # of searches for someone who is there, that may be told `none
 QUARTILES = (0.25, 0.5, 0.75)
 GUMBEL_QUARTILES = -np.log(-np.log(QUARTILES))
 # A few people show poorly how close a look-alike can come, but well how close the second most alike person comes. The
-# law's mode usually lies this far above that, and has this scale, as shares of the way from strangers' cosine to 1.
+# law's mode usually lies this far above that, and has this scale, as shares of the vectors' spread about their mean.
 USUAL_LEAD, USUAL_SCALE = 0.06, 0.062
 PRIOR_PEOPLE = 25  # this many trial people count as much as what is usual
 
@@ -85,7 +85,7 @@ def calibrate(
         return np.quantile(joined[known], shares, weights=weights[known], method="inverted_cdf")
 
     quartiles = quantiles([each.absent for each in trials], QUARTILES)
-    scale, room = np.ptp(quartiles) / np.ptp(GUMBEL_QUARTILES), 1 - np.square(vectors.mean(0)).sum()
+    scale, room = np.ptp(quartiles) / np.ptp(GUMBEL_QUARTILES), np.sqrt(vectors.var(0).sum())
     fitted = [quartiles[1] - scale * GUMBEL_QUARTILES[1], scale]
     usual = [quantiles([each.runner_up for each in trials], 0.5) + USUAL_LEAD * room, USUAL_SCALE * room]
     mode, scale = np.average([fitted, usual], 0, [len(trials), PRIOR_PEOPLE]).tolist()

@@ -16,7 +16,7 @@ from ..core.groups import members
 from ..core.records import spread
 
 TRIAL_PEOPLE, TRIAL_CROPS = 250, 1000
-SPREAD_WEIGHT, CLOSEST_WEIGHT, CLOSEST_SHARE = 2.0, 0.5, 0.01
+SPREAD_WEIGHT, CLOSEST_WEIGHT, CLOSEST_SHARE = 1.5, 0.5, 0.01
 FEW_AND_MANY_PEOPLE = (20, 200)
 
 
@@ -56,7 +56,9 @@ def cohort_offset(cosines: np.ndarray, people: int) -> float:
         return 0.0
     closest = np.sort(cosines)[-1 - int(CLOSEST_SHARE * len(cosines)) :].mean()
     many = np.interp(np.log(max(people, 1)), np.log(FEW_AND_MANY_PEOPLE), (0, 1))
-    return float((1 - many) * SPREAD_WEIGHT * cosines.std() + many * CLOSEST_WEIGHT * closest)
+    # By quartiles, as the best match's person may be split, and so be among the others too.
+    interquartile = np.ptp(np.quantile(cosines, [0.25, 0.75]))
+    return float((1 - many) * SPREAD_WEIGHT * interquartile + many * CLOSEST_WEIGHT * closest)
 
 
 def run_trials(gallery: Gallery, model: Embedder, sample: Sample) -> Iterator[Trials]:

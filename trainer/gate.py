@@ -180,7 +180,10 @@ class Gate:
             for exam, theirs, (gain, doubt) in zip(self._exams, self._marks_of(rival), gains[name]):
                 # On worthless tracks every model scores alike, so leaving the base takes proof if it can be had.
                 provable = len(theirs) >= QUESTIONS_FOR_PROOF and theirs.mean() < NEAR_CHANCE
-                if gain < -TIE or (name == BASE and isinstance(exam, HeldBackExam) and provable and gain <= doubt):
+                # A fold's head knows fewer people than the one that would be served, so it is given the benefit of
+                # the doubt against the base. The base never moves, so that cannot add up.
+                allowed = max(doubt, TIE) if name == BASE and any(fold.head for fold in candidate.folds) else TIE
+                if gain < -allowed or (name == BASE and isinstance(exam, HeldBackExam) and provable and gain <= doubt):
                     return refused(
                         f"it scores {scores[exam.name]:.3f} on {exam.name}, where {name} has {theirs.mean():.3f}"
                     )

@@ -29,9 +29,9 @@ WRONGLY_APART = 0.05  # how often one person's pairs fall in that cell, as a sha
 MIN_EVIDENCE, EVIDENCE_PER_CELL = 9.0, 0.75
 WALK_RATIO = 3  # a step that is this much likelier for one person than the site's average is part of one visit
 MIN_PAIRS_FOR_DRIFT = 20
-# Without evidence of returns, tracks are linked only this far along the way from strangers' cosine to a track's own.
-# The more tracks, the closer the best look-alikes.
-SURE_LIKENESS = {20: 0.85, 400: 0.92}
+# Without evidence of returns, the curve's midpoint lies this far along the way from strangers' cosine to a track's own,
+# and its log odds rise by this much over that way. Many tracks have closer look-alikes, and a few leave more doubt.
+CAUTIOUS_TRACKS, CAUTIOUS_MIDPOINTS, CAUTIOUS_RISES = (30, 400), (0.72, 0.92), (1.5, 20)
 ONE_CROP_LIKENESS = 0.8  # stands in for a track's likeness to itself, where no track has two crops
 
 
@@ -203,8 +203,12 @@ def _cautious_curve(
     halves = max(float(np.median(own_likeness)), 0) if len(own_likeness) else ONE_CROP_LIKENESS
     # Two whole tracks agree better than two halves, by the Spearman-Brown formula.
     span = max(2 * halves / (1 + halves) - strangers, (1 - strangers) / 2, 1e-4)
-    likeness = np.interp(np.log(tracks), np.log(list(SURE_LIKENESS)), list(SURE_LIKENESS.values()))
-    return 20 / span, strangers + float(likeness) * span
+    size = np.interp(np.log(tracks), np.log(CAUTIOUS_TRACKS), (0, 1))
+    midpoint, rise = (
+        np.interp(size, (0, 1), CAUTIOUS_MIDPOINTS),
+        np.exp(np.interp(size, (0, 1), np.log(CAUTIOUS_RISES))),
+    )
+    return float(rise / span), float(strangers + midpoint * span)
 
 
 def _fit_shares(

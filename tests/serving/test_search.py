@@ -88,10 +88,12 @@ def test_a_blank_picture_matches_nobody(node, level):
 
 
 def test_a_small_site_or_a_model_that_knows_everyone_cannot_tell(log, settings, base):
+    theirs = [crop.jpeg for crop in scenes.site(2, cameras=1)[1].crops]
+
     def verdicts():
         with Node(log, settings) as node:
             node.catch_up()
-            return {node.search([scenes.photo(person, 9)], ASKER).verdict for person in (1, 500)}
+            return {node.search(picture, ASKER).verdict for picture in (theirs, [scenes.photo(500, 9)])}
 
     publish_clusters(log, scenes.site(3, cameras=1))
     assert verdicts() == {"possible"}

@@ -31,7 +31,9 @@ def seen(number, camera="a", start=0, track=None):
 
 def visits(people=6, times=3):
     return [
-        scenes.cluster(person, 300 * (person + people * visit)) for visit in range(times) for person in range(people)
+        scenes.cluster(person, 300 * (person + people * visit), crops=6)
+        for visit in range(times)
+        for person in range(people)
     ]
 
 
