@@ -18,6 +18,7 @@ from .weights import onnx_session
 
 PIXEL_MEAN = np.array([0.485, 0.456, 0.406], np.float32).reshape(3, 1, 1) * 255
 PIXEL_SPREAD = np.array([0.229, 0.224, 0.225], np.float32).reshape(3, 1, 1) * 255
+TIGHTER = (0.04, 0.09)  # of the height and the width, off each side
 CROPS_PER_UPDATE = 512
 CROPS_PER_RUN = 4  # more would spill out of the processor's cache
 
@@ -166,8 +167,17 @@ class Embedder:
         return vectors
 
     def queries(self, pictures: Sequence[Picture], cameras: Sequence[str] | None = None) -> np.ndarray:
-        """As above, but a picture from no known camera is taken to be from the one that it looks most like."""
-        features = self.backbone(pictures)
+        """As above, for pictures whose box and camera may be anyone's.
+
+        Each is averaged with a mirrored, tighter view of it. One from no known camera is taken to be from the camera
+        that it looks most like.
+        """
+        crops = [fit_to(picture, self.backbone.height, self.backbone.width) for picture in pictures]
+        top, left = (round(share * side) for share, side in zip(TIGHTER, (self.backbone.height, self.backbone.width)))
+        views = [
+            view for crop in crops for view in (crop, crop[top : -top or None, left : -left or None][:, ::-1].copy())
+        ]
+        features = self.backbone(views).reshape(len(crops), 2, -1).mean(1)
         guesses = self.head.likeliest_cameras(features)
         named = zip(cameras or guesses, guesses)
         return self.head(features, [camera if camera in self.head.cameras else guess for camera, guess in named])

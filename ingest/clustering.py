@@ -74,7 +74,7 @@ class ClusterBuilder:
                 done.append(earlier := piece)
                 piece = self._begin(earlier.track, earlier.track_start, sighting, frame)
                 piece.colours, piece.is_muddled = earlier.colours, earlier.is_muddled
-                piece.rest.has_moved |= earlier.rest.has_moved
+                piece.rest.has_travelled |= earlier.rest.has_moved
             self._pieces[sighting.track] = piece
             self._extend(piece, sighting, new, frame)
         self._last_look = look.seconds
@@ -87,7 +87,7 @@ class ClusterBuilder:
 
     def _begin(self, track: str, track_start: float, sighting: Sighting, frame: np.ndarray) -> _Piece:
         pose = Pose.at(sighting.box, frame)
-        rest = Rest(pose, has_moved=self._fixtures.was_someone(sighting.box, frame))
+        rest = Rest(pose, has_travelled=self._fixtures.was_someone(sighting.box, frame))
         return _Piece(track, track_start, sighting.time, sighting.time, rest, pose=pose)
 
     def _is_someone_else(self, piece: _Piece, new: Candidate | None) -> bool:

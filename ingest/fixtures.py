@@ -14,7 +14,7 @@ SAME_PLACE = 0.6  # IoU
 UNCHANGED = 0.92  # correlation; a person who stands still sways more than this
 SAME_THING = 0.8
 MOVED_HEIGHTS = 0.3  # further than a detector's box jitters
-STIRRED_LOOKS, STIRRED_SHARE = 3, 0.2  # of clear looks; a passing shadow changes fewer
+STIRS, STIRRED_SHARE = 3, 0.12  # of clear looks; a passing shadow changes fewer
 REMINDER_SECONDS = 3600
 REMEMBERED = 64
 STILL_SECONDS = 5.0  # people pause for less, so a shorter track is a thing only if it was there this long before
@@ -48,20 +48,23 @@ class Pose:
 class Rest:
     """Whether a track has shown any sign of life. Someone who walks in front of a thing does not move it."""
 
-    pose: Pose
-    has_moved: bool = False
+    pose: Pose  # since it last changed
+    has_travelled: bool = False
     looks: int = 0
-    changed_looks: int = 0
+    changes: int = 0
+
+    @property
+    def has_moved(self) -> bool:
+        return self.has_travelled or self.changes >= max(STIRS, STIRRED_SHARE * self.looks)
 
     def observe(self, box: np.ndarray, frame: np.ndarray, is_clear: bool) -> None:
-        if self.has_moved:
+        if self.has_travelled:
             return
         start = self.pose.box
         travel = np.abs(box[:2] + box[2:] - start[:2] - start[2:]).max() / 2 / max(start[3] - start[1], 1)
-        self.looks += is_clear
-        self.changed_looks += is_clear and not self.pose.holds(start, frame)
-        stirred = self.changed_looks >= max(STIRRED_LOOKS, STIRRED_SHARE * self.looks)
-        self.has_moved = bool(travel > MOVED_HEIGHTS or stirred)
+        self.has_travelled, self.looks = bool(travel > MOVED_HEIGHTS), self.looks + is_clear
+        if is_clear and not self.pose.holds(start, frame):
+            self.pose, self.changes = Pose.at(start, frame), self.changes + 1
 
 
 class Fixtures:

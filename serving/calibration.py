@@ -27,6 +27,8 @@ GUMBEL_QUARTILES = -np.log(-np.log(QUARTILES))
 # A few people show poorly how close a look-alike can come, but well how close the second most alike person comes. The
 # law's mode usually lies this far above that, and has this scale, as shares of the vectors' spread about their mean.
 USUAL_LEAD, USUAL_SCALE = 0.06, 0.062
+LEAD_PER_INTERQUARTILE = 0.45  # of all cosines; a trained backbone spreads them wider, and the lead with them
+CROWD_PEOPLE, CROWD_LEAD = (60, 200), 0.04  # among many, the best look-alikes are close together
 PRIOR_PEOPLE = 25  # this many trial people count as much as what is usual
 
 
@@ -86,8 +88,11 @@ def calibrate(
 
     quartiles = quantiles([each.absent for each in trials], QUARTILES)
     scale, room = np.ptp(quartiles) / np.ptp(GUMBEL_QUARTILES), np.sqrt(vectors.var(0).sum())
+    some = vectors[:: 1 + len(vectors) // 300]
+    lead = max(USUAL_LEAD * room, LEAD_PER_INTERQUARTILE * np.ptp(np.quantile(some @ some.T, QUARTILES)))
+    lead = np.interp(people.max() + 1, CROWD_PEOPLE, (lead, CROWD_LEAD * room))
     fitted = [quartiles[1] - scale * GUMBEL_QUARTILES[1], scale]
-    usual = [quantiles([each.runner_up for each in trials], 0.5) + USUAL_LEAD * room, USUAL_SCALE * room]
+    usual = [quantiles([each.runner_up for each in trials], 0.5) + lead, USUAL_SCALE * room]
     mode, scale = np.average([fitted, usual], 0, [len(trials), PRIOR_PEOPLE]).tolist()
     present, none_below = [each.present for each in trials], None
     if np.isfinite(np.concatenate(present)).sum() >= MIN_PRESENT_TRIALS:

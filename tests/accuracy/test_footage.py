@@ -12,7 +12,7 @@ START = 1_780_304_400
 
 
 def scored(*arguments):
-    return json.loads(subprocess.check_output([sys.executable, *map(str, arguments)], timeout=500))
+    return json.loads(subprocess.check_output([sys.executable, *map(str, arguments)], timeout=500).splitlines()[-1])
 
 
 def test_terrace_has_about_nine_people_who_are_found(shared, tmp_path):

@@ -3,13 +3,16 @@
 import shutil
 import subprocess
 
+import cv2
 import numpy as np
 import pytest
 import scenes
+from passerby.core.images import is_featureless
 from passerby.core.log import Topic
 from passerby.core.progress import Progress
 from passerby.core.records import Cluster
 from passerby.core.settings import Camera
+from passerby.ingest.fixtures import Pose, Rest
 from passerby.ingest.pipeline import ingest
 from passerby.ingest.sources import parse_sources
 from running import missing
@@ -138,6 +141,22 @@ def test_someone_who_walks_in_and_sits_still_is_no_thing(log, settings, tmp_path
     video = scenes.write_video(tmp_path / "sitting.avi", [(1, 6, 3, 0)], seconds=40, stay=True)
     clusters = run(log, settings, video)[1]
     assert (max(cluster.end for cluster in clusters) > 30, any(each.may_be_thing for each in clusters)) == (True, False)
+
+
+def test_a_shadow_is_featureless_and_people_in_the_dark_are_not():
+    wall = np.full((128, 64, 3), 230, np.uint8)
+    wall[15:, 18:46] = 170
+    assert is_featureless(cv2.GaussianBlur(wall, (0, 0), 4))
+    assert not any(is_featureless(scenes.figure(person) // 8) for person in range(50))
+
+
+def test_a_thing_stays_one_when_someone_passes_in_front_of_it():
+    frame, box = scenes.frame_of(1), np.array([100.0, 100, 164, 228])
+    passed, fidgeting = Rest(Pose.at(box, frame)), Rest(Pose.at(box, frame))
+    for look in range(40):
+        passed.observe(box, scenes.frame_of(2) if look in (1, 2) else frame, is_clear=True)
+        fidgeting.observe(box, np.roll(frame, 12 * (look // 4 % 2), 1), is_clear=True)
+    assert (passed.has_moved, fidgeting.has_moved) == (False, True)
 
 
 def test_a_cluster_has_its_path_and_frame_size(log, settings, tmp_path):

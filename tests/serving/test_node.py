@@ -51,7 +51,7 @@ def test_a_new_head_needs_no_crop_embedded_again(log, settings, base, monkeypatc
     embedded, embed = [], Backbone.__call__
     monkeypatch.setattr(Backbone, "__call__", lambda self, crops: embedded.extend(crops) or embed(self, crops))
     assert {match.model for match in found(log, settings)} == {version.name}
-    assert len(embedded) == 1
+    assert len(embedded) == 2  # the query's two views
 
 
 def test_every_answer_during_a_swap_is_whole_and_from_one_model(log, settings, base, monkeypatch):
