@@ -103,12 +103,14 @@ def test_every_panel_has_data_from_a_running_system(log, settings, tmp_path):
     publish_clusters(log, scenes.site(20))
     ports = {f"passerby-{stage}": free_port() for stage in ("ingest", "train", "serve")}
     site, headers = ("--data", settings.data), {"Authorization": f"Bearer {Tokens(log).create('tester')}"}
+    # A small site has no loss to show, as its head is found in closed form.
+    descend = ["--set=backbone_min_clusters=0", "--set=backbone_min_people=0", "--set=passes=0"]
     with ExitStack() as stack:
         camera = stack.enter_context(closing(Camera(tmp_path)))
         camera.switch_on(scenes.write_video(tmp_path / "loop.mp4", scenes.crowd(3), codec="libx264"))
         for stage in [
             ("ingest", f"door={camera.url}", "--detector", scenes.DETECTOR, "--metrics-port", ports["passerby-ingest"]),
-            ("train", "--metrics-port", ports["passerby-train"]),
+            ("train", "--metrics-port", ports["passerby-train"], *descend),
             ("serve", "--port", ports["passerby-serve"]),
             ("refine", "--repeat", "--set", "refine_minutes=0.1"),
         ]:

@@ -16,6 +16,7 @@ from passerby.core.log import open_log
 from passerby.core.models import Models
 from passerby.core.settings import Settings
 from passerby.trainer.checkpoint import Checkpoint
+from passerby.trainer.gate import Gate
 from passerby.trainer.loop import train
 from passerby.trainer.ranking import Identified, rank
 from running import background, command, environment, eventually, free_port
@@ -179,7 +180,9 @@ def test_a_head_is_learnt_on_a_users_own_frozen_model(log, settings, tmp_path):
     assert accuracy(after) > accuracy(before)
 
 
-def test_the_paper_preset_trains_a_resnet(log, settings):
+def test_the_paper_preset_trains_a_resnet(log, settings, monkeypatch):
+    candidates, judge = [], Gate.judge
+    monkeypatch.setattr(Gate, "judge", lambda gate, *models: candidates.append(models[0]) or judge(gate, *models))
     small = {
         "backbone": "resnet50.a1_in1k",
         "crop_height": 64,
@@ -191,7 +194,8 @@ def test_the_paper_preset_trains_a_resnet(log, settings):
     publish_clusters(log, [replace(cluster, camera="one") for cluster in scenes.site(20)])
     report = train(log, changed(settings, preset="paper", **small), once=True)
     assert report.backbone_steps > 0
-    assert Models(log, settings).load()([scenes.photo(1, 1)]).shape == (1, 128)
+    assert candidates[-1].backbone.sha256 != candidates[0].backbone.sha256
+    assert candidates[-1]([scenes.photo(1, 1)]).shape == (1, 128)
 
 
 def test_two_processes_share_the_backbone_under_torchrun(log, settings, base):

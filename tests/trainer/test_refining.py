@@ -30,10 +30,12 @@ def seen(number, camera="a", start=0, track=None):
 
 
 def visits(people=6, times=3):
+    """Each person's visits show the same pictures, so that even the base model is sure of them."""
+    firsts = [scenes.cluster(person, 300 * person) for person in range(people)]
     return [
-        scenes.cluster(person, 300 * (person + people * visit), crops=6)
-        for visit in range(times)
-        for person in range(people)
+        replace(each, id=f"{each.id}{visit}", track=f"{each.id}{visit}", start=each.start + later, end=each.end + later)
+        for visit, later in enumerate(range(0, 300 * people * times, 300 * people))
+        for each in firsts
     ]
 
 
