@@ -28,6 +28,7 @@ WRONGLY_APART = 0.05  # how often one person's pairs fall in that cell, as a sha
 # In nats. With the looks shuffled, sites of 10 cells gave 5 on average and at most 13.
 MIN_EVIDENCE, EVIDENCE_PER_CELL = 9.0, 0.75
 WALK_RATIO = 3  # a step that is this much likelier for one person than the site's average is part of one visit
+PAIRS_FOR_A_SHARE = 100  # a cell with fewer has its share of look-alikes shrunk
 MIN_PAIRS_FOR_DRIFT = 20
 # Without evidence of returns, the curve's midpoint lies this far along the way from strangers' cosine to a track's own,
 # and its log odds rise by this much over that way. Many tracks have closer look-alikes, and a few leave more doubt.
@@ -81,25 +82,25 @@ def fit_pair_model(
     keys = np.minimum(one, other)[at_once] * len(tracks) + np.maximum(one, other)[at_once]
     apart = at_once[np.isin(keys, seen_apart @ [len(tracks), 1])]
 
+    camera_rows = np.argsort(np.argsort(-np.bincount(tracks.camera), kind="stable")).clip(max=MOST_CAMERAS - 1)
+    cameras = camera_rows.max() + 1
+    route_cell = (camera_rows[origin] * cameras + camera_rows[destination]) * GAP_CELLS + gap
     kind = same_camera * GAP_CELLS + gap
     drifts = _drifts(cosines, weights, kind, apart)
     cosines, cell = cosines - drifts[kind], WIDE_CELLS[gap]
     cell[apart] = SEEN_APART
     curve = _fit_curve(cosines, weights, same_camera, cell)
-    if curve and _is_only_light(cosines + drifts[kind] > curve[1], weights, kind, apart, drifts):
+    if curve and _is_only_light(cosines + drifts[kind] > curve[1], weights, route_cell, apart, drifts):
         curve = None
     slope, even_cosine = curve or _cautious_curve(cosines, weights, own_likeness, len(tracks))
     odds = slope * (cosines - even_cosine)
     same_share = float((expit(odds) @ weights + 0.1) / (weights.sum() + 0.2))
 
-    camera_rows = np.argsort(np.argsort(-np.bincount(tracks.camera), kind="stable")).clip(max=MOST_CAMERAS - 1)
-    cameras = camera_rows.max() + 1
     shares, return_share = np.full((cameras, cameras, GAP_CELLS), same_share), 1.0
     if curve and timed:
         ratios = np.exp((odds - logit(same_share)).clip(-50, 50))
         # A route with few pairs follows the whole site.
         pooled = _fit_shares(ratios, weights, kind, np.full(2 * GAP_CELLS, same_share), 1, 15).reshape(2, -1)
-        route_cell = (camera_rows[origin] * cameras + camera_rows[destination]) * GAP_CELLS + gap
         expected = pooled[np.eye(cameras, dtype=int)].ravel()
         shares = _fit_shares(ratios, weights, route_cell, expected, 2, 8).reshape(shares.shape)
         priors = shares.ravel()[route_cell]
@@ -138,12 +139,12 @@ def _drifts(cosines: np.ndarray, weights: np.ndarray, kind: np.ndarray, apart: n
 
 
 def _is_only_light(
-    alike: np.ndarray, weights: np.ndarray, kind: np.ndarray, apart: np.ndarray, drifts: np.ndarray
+    alike: np.ndarray, weights: np.ndarray, cell: np.ndarray, apart: np.ndarray, drifts: np.ndarray
 ) -> bool:
-    """Where light drifts, whether strangers seen side by side are `alike` nearly as often as any kind of pair is."""
+    """Where light drifts, whether strangers seen side by side are `alike` nearly as often as any cell's pairs are."""
     if not drifts.any():
         return False
-    shares = np.bincount(kind, weights * alike) / (np.bincount(kind, weights) + MIN_PAIRS_FOR_DRIFT)
+    shares = np.bincount(cell, weights * alike) / (np.bincount(cell, weights) + PAIRS_FOR_A_SHARE)
     return bool(shares.max() < WALK_RATIO * (alike[apart].sum() + 1) / len(apart))
 
 

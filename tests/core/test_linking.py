@@ -179,3 +179,14 @@ def test_every_pair_that_is_close_in_time_is_listed_once(spans, seconds):
     one, other = np.triu_indices(len(spans), 1)
     expected = np.column_stack([one, other])[tracks.gap(one, other) <= seconds]
     assert sorted(np.sort(tracks.pairs_within(seconds, np.arange(len(spans)))).tolist()) == expected.tolist()
+
+
+def test_walks_show_through_drifting_light_and_clocks_that_disagree():
+    clusters, halves, truth = site([1] * 900)
+    light = np.random.default_rng(1).normal(size=(40, 64))[[int(each.start // 400) for each in clusters]]
+    ahead = {"0": 0, "1": 700, "2": 2500, "3": 6000}
+    clusters = [
+        each._replace(start=each.start + ahead[each.camera], end=each.end + ahead[each.camera]) for each in clusters
+    ]
+    people, model, _ = link(clusters, unit(halves + 0.03 * light[:, None]).astype("f4"))
+    assert (model.people_return, precision_and_recall(people, truth)[1] > 0.6) == (True, True)
