@@ -17,6 +17,7 @@ from ..core.settings import Settings
 from .trials import Sample, cohort_offset, run_trials
 
 SAMPLE = 5000  # of the newest clusters
+FOLD_CLUSTERS = 500  # of each fold, besides: a trainer that is behind has not seen the newest
 COHORT = 2048  # of those, which every query is also compared with
 MIN_PEOPLE, MIN_TRIALS = 4, 12
 MIN_PRESENT_TRIALS = 40
@@ -67,7 +68,7 @@ def calibrate(
     gallery: Gallery, model: Embedder, up_to: int, answers: Sequence[Answer], settings: Settings
 ) -> Calibration:
     features = Features(gallery, model)
-    held = [name for fold in model.folds if not fold.head for name in fold.clusters]
+    held = [name for fold in model.folds for name in spread(fold.clusters, FOLD_CLUSTERS)]
     sample = {each.number: each for each in [*gallery.newest(limit=SAMPLE), *gallery.named(held)]}
     sample, vectors = features.vectors(without_things([each for each in sample.values() if each.number <= up_to]))
     if len(sample) < MIN_PEOPLE:

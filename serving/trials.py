@@ -97,11 +97,14 @@ def _strangers(gallery: Gallery, model: Embedder, sample: Sample) -> Iterator[_S
     for person, rows in enumerate(people):
         if is_new[rows].all():
             yield _Stranger(model, rows, sample.people == person)
+    # Cross-validation puts all that was trained on in some fold. Otherwise any earlier cluster may have been.
+    in_a_fold = {name for fold in model.folds if fold.head for name in fold.clusters}
+    is_known = np.array([each.id in in_a_fold for each in sample.sightings]) if in_a_fold else ~is_new
     for fold in model.folds:
         names, embedder = set(fold.clusters), replace(model, head=fold.head) if fold.head else model
         held = np.array([each.id in names for each in sample.sightings])
         for person, rows in enumerate(people):
-            if 2 * held[rows].sum() > (~is_new[rows]).sum():
+            if 2 * held[rows].sum() > is_known[rows].sum():
                 # A fold's own head stands in for one that knows the whole gallery, so its other strangers are left out.
                 left_out = (sample.people == person) | (held & (fold.head is not None))
                 yield _Stranger(embedder, rows[(held | is_new)[rows]], left_out)

@@ -12,9 +12,9 @@ from passerby.core.embedder import unit
 from passerby.core.gallery import EVERYTHING, Filter
 from passerby.core.images import encode_jpeg
 from passerby.core.index import Index
-from passerby.core.log import open_log
+from passerby.core.log import Topic, open_log
 from passerby.core.models import Models
-from passerby.core.records import Answer
+from passerby.core.records import Answer, Cluster
 from passerby.core.settings import Settings
 from passerby.serving.calibration import Calibration
 from passerby.serving.client import ApiError, Client
@@ -105,6 +105,21 @@ def test_a_small_site_or_a_model_that_knows_everyone_cannot_tell(log, settings, 
     assert verdicts() == {"possible"}
     publish_clusters(log, scenes.site(20, cameras=1, first=20))  # people who came after it was made
     assert "likely" in verdicts()
+
+
+def test_a_model_that_has_read_only_part_of_the_log_is_still_calibrated(home, log, settings):
+    with open_log(home[0]) as learnt:
+        model, clusters = Models(learnt, home[0]).load(), list(learnt.table(Topic.CLUSTERS, Cluster).values())
+    unread = [
+        replace(each, id=f"{each.id}{day}", track=f"{each.id}{day}", start=each.start + later, end=each.end + later)
+        for day, later in enumerate((86_400, 172_800))
+        for each in clusters
+    ]
+    publish_clusters(log, [*clusters, *unread])
+    Models(log, settings).publish(model, 0, 0, {})
+    with Node(log, settings) as node:
+        node.catch_up()
+        assert node.search([scenes.photo(3, 77_777)], ASKER).matches[0].false_match_rate is not None
 
 
 def test_a_false_match_rate_falls_with_the_score_and_rises_with_the_people_searched():
