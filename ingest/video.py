@@ -24,6 +24,7 @@ from .timeline import Timeline
 TIMEOUT_SECONDS = 6.0
 MAX_FRAME_PIXELS = 8192 * 4320
 MAX_MISSING_SECONDS = 0.5
+MAX_HEADER_BYTES = 1024  # between two packets of a Matroska file
 NOT_VIDEO = ("tty", "image2", "_pipe")  # FFmpeg shows text files and still pictures as video
 GREY_FIRST = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray"}
 GROWING = "is still being written"
@@ -140,11 +141,18 @@ class Video(Recording):
 
     def frames(self) -> Iterator[Frame]:
         timeline, count, bad, reached = Timeline(self._frame_seconds), 0, 0, 0.0
-        read_to = 0
+        read_to, is_matroska = 0, "matroska" in self._container.format.name
+        next_byte = None
         for packet in self._packets():
+            before = reached
             if packet.pts is not None or packet.dts is not None:
                 end = max(packet.pts or 0, packet.dts or 0) + (packet.duration or 0)
                 reached = max(reached, float(end * (packet.time_base or 0)))
+            # This demuxer skips damage in silence, and a threaded decoder does not always flag the frame before it.
+            if is_matroska and packet.pos:
+                next_byte = next_byte or packet.pos
+                bad += packet.pos - next_byte > MAX_HEADER_BYTES and reached - before > 2 * self._frame_seconds
+                next_byte = max(next_byte, packet.pos) + packet.size
             if packet.stream.index != self._stream.index:
                 continue  # sound may outlast the picture, so it counts towards the declared duration
             bad, read_to = bad + packet.is_corrupt, packet.pos or read_to

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -102,6 +103,16 @@ def test_damage_in_the_middle_is_said_and_the_rest_is_read(clean, log, settings,
     failures, clusters = run(log, settings, path)
     assert "damaged" in failures[0]
     assert_walks([each for each in clusters if not 4 < each.start < 8.5], WALKS[:3] + WALKS[6:])
+
+
+def test_a_hole_in_a_matroska_file_is_said_though_every_frame_left_is_whole(clean, log, settings, tmp_path):
+    path = ffmpeg(clean, f"{X264} -bf 0", tmp_path / "hole.mkv")
+    with av.open(path) as video:
+        ends = [packet.pos + 4 + packet.size for packet in video.demux() if packet.size]  # a block's header is 4 bytes
+    data = bytearray(path.read_bytes())
+    data[ends[55] : ends[65]] = bytes(ends[65] - ends[55])
+    path.write_bytes(data)
+    assert "damaged" in run(log, settings, path)[0][0]
 
 
 def test_joined_recordings_whose_stream_changes_are_not_passed_as_whole(clean, log, settings, tmp_path):
