@@ -47,3 +47,9 @@ def connected(links: np.ndarray, count: int) -> np.ndarray:
     """A group's number for each of `count` rows, by the transitive closure of n x 2 links."""
     graph = sparse.coo_array((np.ones(len(links)), tuple(links.T)), (count, count))
     return connected_components(graph, directed=False)[1]
+
+
+def effective_count(groups: np.ndarray) -> float:
+    """The perplexity of the groups' sizes: how many groups there are, with small ones counting for little."""
+    shares = np.unique(groups, return_counts=True)[1] / len(groups)
+    return float(np.exp(-shares @ np.log(shares)))

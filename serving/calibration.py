@@ -14,7 +14,7 @@ from ..core.index import Index
 from ..core.linking.people import PERHAPS, Linking, link_people
 from ..core.records import Answer, spread
 from ..core.settings import Settings
-from .trials import Sample, cohort_offset, run_trials
+from .trials import Sample, Trials, cohort_offset, run_trials
 
 SAMPLE = 5000  # of the newest clusters
 FOLD_CLUSTERS = 500  # of each fold, besides: a trainer that is behind has not seen the newest
@@ -31,6 +31,9 @@ USUAL_LEAD, USUAL_SCALE = 0.06, 0.062
 LEAD_PER_INTERQUARTILE = 0.45  # of all cosines; a trained backbone spreads them wider, and the lead with them
 CROWD_PEOPLE, CROWD_LEAD = (60, 200), 0.04  # among many, the best look-alikes are close together
 PRIOR_PEOPLE = 25  # this many trial people count as much as what is usual
+# Someone whose crops are often nearer another identity than their own is probably split between the two, and so is no
+# stranger to the rest. Their trials lose their weight as the share of such crops rises through this range.
+SPLIT_SHARES, LEAST_TRUST = (0.1, 0.3), 0.02
 
 
 @dataclass(frozen=True)
@@ -79,25 +82,41 @@ def calibrate(
     if len(trials) < MIN_PEOPLE or sum(len(each.absent) for each in trials) < MIN_TRIALS:
         return Calibration()
 
-    # Someone seen all day counts for no more than most do, and a stray cluster for less than a person.
-    most = np.mean([each.crops for each in trials])
-    weights = np.concatenate([np.full(len(each.absent), min(each.crops, most) / len(each.absent)) for each in trials])
-
-    def quantiles(values: list[np.ndarray], shares: Any) -> Any:
-        known = ~np.isnan(joined := np.concatenate(values))
-        return np.quantile(joined[known], shares, weights=weights[known], method="inverted_cdf")
-
-    quartiles = quantiles([each.absent for each in trials], QUARTILES)
-    scale, room = np.ptp(quartiles) / np.ptp(GUMBEL_QUARTILES), np.sqrt(vectors.var(0).sum())
-    some = vectors[:: 1 + len(vectors) // 300]
-    lead = max(USUAL_LEAD * room, LEAD_PER_INTERQUARTILE * np.ptp(np.quantile(some @ some.T, QUARTILES)))
-    lead = np.interp(people.max() + 1, CROWD_PEOPLE, (lead, CROWD_LEAD * room))
-    fitted = [quartiles[1] - scale * GUMBEL_QUARTILES[1], scale]
-    usual = [quantiles([each.runner_up for each in trials], 0.5) + lead, USUAL_SCALE * room]
-    mode, scale = np.average([fitted, usual], 0, [len(trials), PRIOR_PEOPLE]).tolist()
+    weights = _weights(trials)
+    mode, scale = _fit_strangers(trials, weights, vectors, int(people.max()) + 1)
     present, none_below = [each.present for each in trials], None
     if np.isfinite(np.concatenate(present)).sum() >= MIN_PRESENT_TRIALS:
         # Linked tracks are a person's easier ones, so the score must also be below most strangers'.
-        none_below = float(min(quantiles(present, MISS_RATE), mode + scale * GUMBEL_QUARTILES[1]))
+        none_below = float(min(_quantiles(present, weights, MISS_RATE), mode + scale * GUMBEL_QUARTILES[1]))
     cohort = dict(spread([(each.number, person) for each, person in zip(sample, people.tolist())], COHORT))
     return Calibration(len(sample), int(people.max()) + 1, cohort, (mode, max(scale, 1e-6)), none_below)
+
+
+def _weights(trials: Sequence[Trials]) -> np.ndarray:
+    """Someone seen all day counts for no more than most do, and a stray cluster for less than a person."""
+    crops = np.array([each.crops for each in trials])
+    return np.minimum(crops, crops.mean())
+
+
+def _fit_strangers(
+    trials: Sequence[Trials], weights: np.ndarray, vectors: np.ndarray, people: int
+) -> tuple[float, float]:
+    """The Gumbel law's mode and scale: fitted to the trials, and shrunk towards what is usual."""
+    trust = np.interp([np.mean(each.absent > each.present) for each in trials], SPLIT_SHARES, (1, LEAST_TRUST))
+    quartiles = _quantiles([each.absent for each in trials], weights * trust, QUARTILES)
+    scale = np.ptp(quartiles) / np.ptp(GUMBEL_QUARTILES)
+    fitted = [quartiles[1] - scale * GUMBEL_QUARTILES[1], scale]
+
+    room, some = np.sqrt(vectors.var(0).sum()), vectors[:: 1 + len(vectors) // 300]
+    lead = max(USUAL_LEAD * room, LEAD_PER_INTERQUARTILE * np.ptp(np.quantile(some @ some.T, QUARTILES)))
+    lead = np.interp(people, CROWD_PEOPLE, (lead, CROWD_LEAD * room))
+    usual = [_quantiles([each.runner_up for each in trials], weights * trust, 0.5) + lead, USUAL_SCALE * room]
+    mode, scale = np.average([fitted, usual], 0, [trust.sum(), PRIOR_PEOPLE]).tolist()
+    return mode, scale
+
+
+def _quantiles(values: Sequence[np.ndarray], weights: np.ndarray, shares: Any) -> Any:
+    """Over each person's values, which share that person's weight. NaN is left out."""
+    counts, joined = np.array([len(each) for each in values]), np.concatenate(values)
+    known = ~np.isnan(joined)
+    return np.quantile(joined[known], shares, weights=np.repeat(weights / counts, counts)[known], method="inverted_cdf")

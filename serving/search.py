@@ -115,10 +115,7 @@ class Searcher:
     def _hits(self, result: _Weighed, confirmed: np.ndarray, rejected: np.ndarray, wanted: int) -> list[Hit]:
         found, hits = result.found, []
         is_confirmed, is_rejected = np.isin(found.numbers, confirmed), np.isin(found.numbers, rejected)
-        likely, has_identity = (
-            (result.likely | is_confirmed) & ~is_rejected,
-            self.identities.codes(found.numbers) != NONE,
-        )
+        likely, has_identity = result.likely & ~is_rejected, self.identities.codes(found.numbers) != NONE
         order = np.lexsort((-found.scores, is_rejected, ~likely, ~is_confirmed))
         waiting = order[found.allowed[order]].tolist()
         closest = found.cosines.argmax() if waiting else None

@@ -8,7 +8,7 @@ import torch
 from torch.nn.functional import dropout, normalize
 
 from ..core.embedder import Head, unit
-from ..core.groups import members, numbered, sum_by
+from ..core.groups import effective_count, members, numbered, sum_by
 from ..core.settings import Settings
 from .lesson import Exercise, Lesson
 from .links import guess_people
@@ -18,6 +18,8 @@ PRIOR_TRACKS = 30  # a camera with this many tracks is trusted as much as the si
 WHITENING_ROUNDS = 3
 WHITENING_SHRINKAGE = 0.3
 FEW_PEOPLE_SHRINKAGE = 1.1
+FLATTENING = 0.1  # a direction with ten times the mean variance has it halved; chosen on offices of 40 people
+FEW_AND_MANY_PEOPLE = (60, 200)  # over which that fades out
 PROJECTION_COLUMN_NORM = 0.6  # the learning rate is set for this
 LEARNING_RATE = 3e-4
 ROUNDS = 2
@@ -47,7 +49,10 @@ def fit_head(
 
     if trained is not None:
         # A projection trained with the backbone knows the pool's people too well, and one in closed form too little.
-        served = _blend(standard, trained, whitened_by(lesson_by(trained).people)) if settings.whiten else trained
+        served = trained
+        if settings.whiten:
+            people = lesson_by(trained).people
+            served = _flattened(standard, _blend(standard, trained, whitened_by(people)), material, people)
         people = lesson_by(served).people
         return replace(head, projection=served), Lesson(material, people, unit(standard @ trained))
 
@@ -103,6 +108,20 @@ def _blend(standard: np.ndarray, *projections: np.ndarray) -> np.ndarray:
     vectors = (sample @ both).astype(np.float64)
     main = np.linalg.eigh(vectors.T @ vectors)[1][:, -projections[0].shape[1] :]
     return (both @ main).astype(np.float32)
+
+
+def _flattened(standard: np.ndarray, projection: np.ndarray, material: Material, people: np.ndarray) -> np.ndarray:
+    """Partly whitened, where there are few people.
+
+    Training on a few people leaves most of the variance in the directions between them. Everyone else is then
+    described by whom they resemble, so strangers look alike.
+    """
+    count = effective_count(people) + material.classes
+    vectors = unit(sum_by(material.cluster_of, standard[: material.unlabelled]) @ projection).astype(np.float64)
+    if not len(vectors) or not (strength := np.interp(count, FEW_AND_MANY_PEOPLE, (FLATTENING, 0))):
+        return projection
+    variances, directions = np.linalg.eigh(vectors.T @ vectors)
+    return (projection @ directions / np.sqrt(1 + strength * variances / variances.mean())).astype(np.float32)
 
 
 def _camera_statistics(

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
-from scipy.special import entr
 
 from ..core import metrics
 from ..core.answers import read_answers
@@ -17,6 +16,7 @@ from ..core.database import lock_beside, try_lock
 from ..core.embedder import Embedder, Fold
 from ..core.erasures import Erasures
 from ..core.errors import PasserbyError
+from ..core.groups import effective_count
 from ..core.log import BrokerAway, Log, Topic
 from ..core.models import Models, base_model
 from ..core.progress import SILENT, Progress
@@ -154,7 +154,7 @@ class _Trainer:
         if (found := self._learner.find_people(clusters, answers)) is None:
             return self._diverged()
         people, identities = found
-        self._people = round(float(np.exp(entr(np.bincount(people) / len(people)).sum())))
+        self._people = round(effective_count(people))
         small = not (self._learner.steps or self._labelled.jpegs or self._is_large())
         gate, learnt = self._hold_back_people(people, small)
         if gate is None or not (small or learnt or self._labelled.jpegs):

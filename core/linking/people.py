@@ -21,7 +21,7 @@ from .paths import Paths
 from .separation import Seen
 
 SURE = Threshold(0.4, 2.2)  # for training, which would learn a wrong join by heart
-LIKELY = Threshold(0.2, 0.7)  # for identities
+LIKELY = Threshold(0.2, 1.5)  # for identities
 PERHAPS = Threshold(-0.5)  # for whoever must not leave part of a person out
 
 
