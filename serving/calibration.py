@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.embedder import Embedder
 from ..core.features import Features
-from ..core.gallery import Gallery, without_things
+from ..core.gallery import Gallery, Sighting, without_things
 from ..core.index import Index
 from ..core.linking.people import PERHAPS, Linking, link_people
 from ..core.records import Answer, spread
@@ -22,6 +22,9 @@ COHORT = 2048  # of those, which every query is also compared with
 MIN_PEOPLE, MIN_TRIALS = 4, 12
 MIN_PRESENT_TRIALS = 40
 MISS_RATE = 0.05  # of searches for someone who is there, that may be told `none`
+# Someone who was seen once is far harder to find than a regular. Linking cannot count such people, as it joins many to
+# look-alikes, but they show as lone sightings. Over this range of those, `none` comes to allow for them.
+LONE_SHARES, SAME_VISIT_SECONDS = (0.12, 0.25), 60
 # A stranger's best follows a Gumbel law. Its quartiles are fitted, as a few mistaken tracks can fill the top tenth.
 QUARTILES = (0.25, 0.5, 0.75)
 GUMBEL_QUARTILES = -np.log(-np.log(QUARTILES))
@@ -86,10 +89,20 @@ def calibrate(
     mode, scale = _fit_strangers(trials, weights, vectors, int(people.max()) + 1)
     present, none_below = [each.present for each in trials], None
     if np.isfinite(np.concatenate(present)).sum() >= MIN_PRESENT_TRIALS:
+        levels = [_quantiles(each, weights, MISS_RATE) for each in (present, [each.present_once for each in trials])]
+        level = np.interp(_lone_share(sample, people), LONE_SHARES, levels)
         # Linked tracks are a person's easier ones, so the score must also be below most strangers'.
-        none_below = float(min(_quantiles(present, weights, MISS_RATE), mode + scale * GUMBEL_QUARTILES[1]))
+        none_below = float(min(level, mode + scale * GUMBEL_QUARTILES[1]))
     cohort = dict(spread([(each.number, person) for each, person in zip(sample, people.tolist())], COHORT))
     return Calibration(len(sample), int(people.max()) + 1, cohort, (mode, max(scale, 1e-6)), none_below)
+
+
+def _lone_share(sample: Sequence[Sighting], people: np.ndarray) -> float:
+    """Of the clusters, those with no other of their person's close in time."""
+    starts, ends = np.array([(each.start, each.end) for each in sample]).T
+    order = np.lexsort((starts, people))
+    follows = (np.diff(people[order]) == 0) & (starts[order[1:]] - ends[order[:-1]] < SAME_VISIT_SECONDS)
+    return 1 - float((np.append(follows, False) | np.append(False, follows)).mean())
 
 
 def _weights(trials: Sequence[Trials]) -> np.ndarray:

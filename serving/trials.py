@@ -37,6 +37,7 @@ class Trials:
     absent: np.ndarray  # with all of their clusters taken out
     runner_up: np.ndarray  # the same, for the second most alike person
     present: np.ndarray  # with only the crop's own track taken out; NaN if they have no other
+    present_once: np.ndarray  # with one of those other tracks left, as for someone who was seen once
     crops: int  # that they have in all
 
 
@@ -64,6 +65,7 @@ def cohort_offset(cosines: np.ndarray, people: int) -> float:
 def run_trials(gallery: Gallery, model: Embedder, sample: Sample) -> Iterator[Trials]:
     strangers = spread(list(_strangers(gallery, model, sample)), TRIAL_PEOPLE)
     crops_each, embedder, vectors = TRIAL_CROPS // max(len(strangers), 1), model, sample.vectors
+    rng = np.random.default_rng(0)
     for stranger in strangers:
         if stranger.embedder is not embedder:
             embedder = stranger.embedder
@@ -76,11 +78,15 @@ def run_trials(gallery: Gallery, model: Embedder, sample: Sample) -> Iterator[Tr
         if not (crops and others.any()):
             continue
         cosines = embedder.queries([jpeg for _, jpeg in crops]) @ vectors.T
-        absent, present = np.array([_best_two(each, others, sample.people) for each in cosines]), []
-        for each, (row, _) in zip(cosines, crops):
+        absent = np.array([_best_two(each, others, sample.people) for each in cosines])
+        present = np.full((len(crops), 2), np.nan)
+        for place, (row, _) in enumerate(crops):
             again = (sample.people == sample.people[row]) & (sample.tracks != sample.tracks[row])
-            present.append(_best_two(each, others | again, sample.people)[0] if again.any() else np.nan)
-        yield Trials(absent[:, 0], absent[:, 1], np.array(present), sum(sample.sightings[row].crops for row in rows))
+            if len(tracks := sample.tracks[again]):
+                once = sample.tracks == tracks[rng.integers(len(tracks))]
+                present[place] = [_best_two(cosines[place], others | own, sample.people)[0] for own in (again, once)]
+        seen = sum(sample.sightings[row].crops for row in rows)
+        yield Trials(absent[:, 0], absent[:, 1], present[:, 0], present[:, 1], seen)
 
 
 def _best_two(cosines: np.ndarray, searched: np.ndarray, people: np.ndarray) -> tuple[float, float]:

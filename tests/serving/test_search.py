@@ -1,6 +1,7 @@
 """Verdicts, the lift from identities, and answers."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -16,11 +17,12 @@ from passerby.core.log import Topic, open_log
 from passerby.core.models import Models
 from passerby.core.records import Answer, Cluster
 from passerby.core.settings import Settings
-from passerby.serving.calibration import Calibration
+from passerby.serving.calibration import Calibration, _fit_strangers, _lone_share
 from passerby.serving.client import ApiError, Client
 from passerby.serving.identity_map import IdentityMap
 from passerby.serving.node import Node
 from passerby.serving.ranking import find_candidates
+from passerby.serving.trials import Trials
 from passerby.trainer.loop import train
 from passerby.trainer.refining import refine
 from running import answer, passerby
@@ -233,3 +235,23 @@ def test_someone_who_lay_still_is_found_on_a_site_that_is_too_small_to_tell(log,
         node.catch_up()
         assert node.search([scenes.photo(40, 9001)], ASKER).matches[0].cluster == asleep.id
         assert len(node.search([scenes.photo(1, 1)], ASKER).matches) == 2
+
+
+def test_someone_who_is_split_in_two_does_not_raise_the_bar_for_everyone():
+    rng = np.random.default_rng(0)
+
+    def trials(absent):
+        noise = rng.gumbel(0, 0.05, (3, 40))
+        return Trials(absent + noise[0], noise[1], 0.5 + noise[2], 0.3 + noise[2], 40)
+
+    def bar(people):
+        mode, scale = _fit_strangers(people, np.ones(len(people)), unit(rng.normal(size=(200, 64))), len(people))
+        return mode + 2.25 * scale
+
+    whole = [trials(0.08) for _ in range(6)]
+    assert bar([*whole, *(trials(0.5) for _ in range(4))]) == pytest.approx(bar(whole), abs=0.02)
+
+
+def test_sightings_with_none_of_their_persons_close_in_time_are_lone():
+    sample = [SimpleNamespace(start=start, end=start + 5) for start in (0, 30, 31, 500)]
+    assert _lone_share(sample, np.array([0, 0, 1, 0])) == 0.5
