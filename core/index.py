@@ -9,6 +9,7 @@ from typing import Any, Self
 import faiss
 import numpy as np
 
+from . import devices
 from .gallery import EVERYTHING, Filter
 
 EXACT_UP_TO = 20_000  # rows; comparing with this many takes about as long as an approximate search
@@ -20,11 +21,18 @@ REBUILD_GROWTH = 3
 REBUILD_WASTE = 0.25  # share of rows that were removed
 GPU_MOST_RESULTS = 2048
 ALL_ROWS = slice(None)
-COLUMNS = {"numbers": np.int64, "cameras": np.int32, "starts": np.float64, "ends": np.float64, "alive": np.bool_}
+COLUMNS = {
+    "numbers": np.int64,
+    "cameras": np.int32,
+    "starts": np.float64,
+    "ends": np.float64,
+    "alive": np.bool_,
+    "shown": np.bool_,
+}
 
 
 def gpus() -> int:
-    return faiss.get_num_gpus()
+    return 0 if devices.cuda_index() is None else faiss.get_num_gpus()
 
 
 class Index:
@@ -62,7 +70,7 @@ class Index:
             if span.stop > len(self._vectors):
                 self._resize(span.stop + span.stop // 16)
             codes = [self._cameras.setdefault(camera, len(self._cameras)) for camera in cameras]
-            for name, values in zip(COLUMNS, (numbers, codes, starts, ends, True)):
+            for name, values in zip(COLUMNS, (numbers, codes, starts, ends, True, True)):
                 self._columns[name][span] = values
             self._vectors[span], self._rows = vectors, span.stop
             if self._on_gpu:
@@ -80,7 +88,13 @@ class Index:
             for name in COLUMNS.keys() - {"numbers"}:
                 self._columns[name][rows] = 0
             if self._codes and len(rows) and not self._on_gpu:  # a GPU index cannot remove; its finds are filtered
-                self._codes.remove_ids(rows)
+                _remove_codes(self._codes, rows)
+
+    def hide(self, numbers: Sequence[int] | np.ndarray) -> None:
+        """Leave these out of searches, and show all others."""
+        with self._lock:
+            self._column("shown")[:] = self._column("alive")
+            self._column("shown")[self._held(np.asarray(numbers))] = False
 
     def tidy(self) -> None:
         """Drop removed rows and fit the codes afresh, if the index has changed enough. Searches go on meanwhile."""
@@ -107,7 +121,7 @@ class Index:
         vector = np.ascontiguousarray(vector, np.float32)
         with self._lock:
             allowed = self._allowed(only)
-            count = len(self) if only == EVERYTHING else int(np.count_nonzero(allowed))
+            count = int(np.count_nonzero(allowed))
             rows = np.zeros(0, np.int64)
             if self._codes and count > EXACT_UP_TO:
                 rows = self._candidates(vector, max(CANDIDATES, 4 * limit), allowed, count, self._probes)
@@ -160,7 +174,7 @@ class Index:
         return np.unique(rows[(self._column("numbers")[rows] == numbers) & self._column("alive")[rows]])
 
     def _allowed(self, only: Filter, rows: np.ndarray | slice = ALL_ROWS) -> np.ndarray:
-        allowed = self._column("alive")[rows]
+        allowed = self._column("shown")[rows]
         if only.cameras:
             codes = [self._cameras[camera] for camera in only.cameras if camera in self._cameras]
             allowed = allowed & _among(self._column("cameras")[rows], codes)
@@ -196,7 +210,7 @@ class Index:
     def _fit_codes(self, rows: np.ndarray) -> Any:
         dimension = self._vectors.shape[1]
         if gpus():
-            codes: Any = faiss.index_cpu_to_all_gpus(faiss.IndexFlatIP(dimension), ngpu=1)
+            codes: Any = faiss.index_cpu_to_gpus_list(faiss.IndexFlatIP(dimension), gpus=[devices.cuda_index() or 0])
         else:
             lists = round(math.sqrt(len(rows)))
             parts = dimension // next(width for width in (4, 2, 1) if dimension % width == 0)
@@ -232,13 +246,28 @@ def neighbours(vectors: np.ndarray, count: int, threads: int = 1) -> tuple[np.nd
         index = Index(vectors.shape[1])
         index.add(np.arange(len(vectors)), vectors)
         index.tidy()
-        scored: Any = faiss.IndexRefine(index._codes, _flat(vectors))
-        scored.k_factor, faiss.extract_index_ivf(index._codes).nprobe = 3, index._probes
+        scored: Any = index._codes  # on a GPU this is exact already
+        if not index._on_gpu:
+            scored = faiss.IndexRefine(index._codes, _flat(vectors))
+            scored.k_factor, faiss.extract_index_ivf(index._codes).nprobe = 3, index._probes
         parts = [scored.search(vectors[start : start + 2000], count + 1) for start in range(0, len(vectors), 2000)]
         scores, rows = map(np.concatenate, zip(*parts))
     # Among equal rows, a row need not be its own first find.
     others = np.argsort(rows == np.arange(len(rows))[:, None], axis=1, kind="stable")[:, :count]
     return np.take_along_axis(scores, others, 1), np.take_along_axis(rows, others, 1)
+
+
+def _remove_codes(codes: Any, rows: np.ndarray) -> None:
+    """FastScan leaves a code in each slot that it frees, and ORs the next one into it. So those slots are zeroed."""
+    inner: Any = faiss.extract_index_ivf(codes)
+    lists: Any = faiss.downcast_InvertedLists(inner.invlists)
+    sizes, zeros = [lists.list_size(number) for number in range(lists.nlist)], np.zeros(lists.packer.code_size, "u1")
+    pack = getattr(lists.packer, "pack_1_c", lists.packer.pack_1)  # newer releases wrap the one that takes pointers
+    codes.remove_ids(rows)
+    for number, before in enumerate(sizes):
+        after = lists.list_size(number)
+        for slot in range(after, min(before, after + -after % lists.n_per_block)):  # later blocks are dropped whole
+            pack(faiss.swig_ptr(zeros), slot, lists.get_codes(number))
 
 
 def _even_rotation(sample: np.ndarray, parts: int) -> Any:

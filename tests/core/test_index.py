@@ -2,6 +2,9 @@ import threading
 
 import numpy as np
 import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 from passerby.core import index as module
 from passerby.core.embedder import unit
 from passerby.core.gallery import Filter
@@ -72,3 +75,72 @@ def test_neighbours_leave_each_row_out(monkeypatch, exact_up_to):
     scores = VECTORS[:200] @ VECTORS.T
     np.fill_diagonal(scores, -2)
     assert (neighbours(VECTORS, 20)[1][:200, 0] == scores.argmax(1)).mean() > 0.98
+
+
+class Turnover(RuleBasedStateMachine):
+    """Against exact search. Few candidates are scored, so a row whose code is wrong is missed."""
+
+    def __init__(self):
+        super().__init__()
+        self.index, self.held, self.rng = Index(32), {}, np.random.default_rng(0)
+        self.added = 0
+        self.add(2500)
+        self.index.tidy()
+
+    @rule(count=st.integers(1, 400))
+    def add(self, count):
+        numbers, self.added = self.added + np.arange(count), self.added + count
+        vectors = unit(self.rng.normal(size=(count, 32))).astype("f4")
+        self.index.add(numbers, vectors)
+        self.held |= dict(zip(numbers.tolist(), vectors))
+
+    @precondition(lambda self: len(self.held) > 2400)
+    @rule(count=st.integers(1, 400), oldest=st.booleans())
+    def remove(self, count, oldest):
+        numbers = list(self.held)[:count] if oldest else self.rng.choice(list(self.held), count, False).tolist()
+        self.index.remove(numbers)
+        for number in numbers:
+            del self.held[number]
+
+    @rule()
+    def tidy(self):
+        self.index.tidy()
+
+    @rule()
+    def save_and_load(self):
+        self.index = Index.from_arrays({name: array.copy() for name, array in self.index.arrays().items()})
+
+    @invariant()
+    def each_is_found_by_its_own_vector(self):
+        assert self.index.numbers.tolist() == list(self.held)
+        for number in [*list(self.held)[-40:], *list(self.held)[::100]]:
+            found = [each for each, _ in self.index.search(self.held[number], 3)[0]]
+            assert (found[0], set(found) <= self.held.keys()) == (number, True)
+
+
+def test_any_turnover_keeps_every_row_findable(monkeypatch):
+    monkeypatch.setattr(module, "EXACT_UP_TO", 1900)
+    monkeypatch.setattr(module, "CANDIDATES", 12)
+    run_state_machine_as_test(Turnover, settings=settings(max_examples=6, stateful_step_count=12))
+
+
+def test_a_removed_rows_code_is_not_saved(index):
+    """Whatever a row held, the same bytes are saved once it is gone."""
+    saved = []
+    for vector in (VECTORS[7], unit(VECTORS[7] + 0.1 * RNG.normal(size=32))):
+        copy = Index.from_arrays({name: array.copy() for name, array in index.arrays().items()})
+        copy.add([10**6], vector[None])
+        copy.remove([10**6])
+        saved.append(copy.arrays()["codes"].tobytes())
+    assert saved[0] == saved[1]
+
+
+@pytest.mark.parametrize(("device", "used"), [("auto", [[0]]), ("cuda:1", [[1]]), ("cpu", [])])
+def test_neighbours_on_a_stand_in_for_a_gpu(monkeypatch, device, used):
+    asked = []
+    monkeypatch.setattr(module, "EXACT_UP_TO", 2000)
+    monkeypatch.setattr("passerby.core.devices._device", device)
+    monkeypatch.setattr(module.faiss, "get_num_gpus", lambda: 2)
+    monkeypatch.setattr(module.faiss, "index_cpu_to_gpus_list", lambda flat, gpus: asked.append(gpus) or flat)
+    assert (neighbours(VECTORS[:2500], 5)[1][:, 0] != np.arange(2500)).all()
+    assert asked == used
