@@ -32,6 +32,7 @@ for name, command in {
     "status": site.status,
     "models": learning.models,
     "erase": privacy.erase,
+    "retention": privacy.retention,
     "tokens": privacy.tokens,
     "audit": privacy.audit,
     "doctor": upkeep.doctor,
@@ -42,6 +43,8 @@ for name, command in {
 
 
 def main() -> None:
+    if sys.platform != "linux":  # on macOS, torch's and FAISS's OpenMP libraries abort the process
+        sys.exit("Error: passerby runs on Linux only. Use its container image, or WSL.")
     os.umask(0o077)  # what passerby writes shows people, or is learnt from them
     try:
         app(prog_name="passerby")

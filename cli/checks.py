@@ -11,13 +11,14 @@ import numpy as np
 from ..core.builds import faiss_build
 from ..core.database import private_folder
 from ..core.detectors import detect, load_detector
+from ..core.disk import free_bytes
 from ..core.errors import PasserbyError, first_line
-from ..core.log import open_log
-from ..core.metrics import free_bytes
+from ..core.log import Topic, open_log
 from ..core.models import Models, base_model
 from ..core.settings import Settings
+from ..core.weights import CUDA, onnx_session
 from ..ingest.recordings import open_source
-from ..ingest.sources import Source, configured_source, parse_sources
+from ..ingest.sources import Source, configured_source, site_sources
 
 MIN_FREE_GIGABYTES = 2
 CAMERAS_AT_ONCE = 32
@@ -31,7 +32,7 @@ class Finding:
 
 
 def run_checks(arguments: list[str] | None, settings: Settings) -> list[Finding]:
-    given = [(each.camera, lambda each=each: each) for each in parse_sources(arguments or [])]
+    given = [(each.camera, lambda each=each: each) for each in (site_sources(arguments, settings) if arguments else [])]
     sources = given or [(each.name, partial(configured_source, each)) for each in settings.cameras if each.url]
     with ThreadPoolExecutor(CAMERAS_AT_ONCE) as threads:
         seen = list(
@@ -54,13 +55,18 @@ def _disk(settings: Settings) -> str:
     tempfile.TemporaryFile(dir=private_folder(settings.data)).close()
     free = free_bytes(settings.data) / 1e9
     if free < MIN_FREE_GIGABYTES + (settings.spool_megabytes / 1000 if settings.kafka else 0):
-        raise PasserbyError(f"{settings.data} has {free:.1f} GB free. Free some, or lower retention_days.")
+        raise PasserbyError(f"{settings.data} has {free:.1f} GB free. Free some, or see `passerby retention`.")
     return f"{free:,.0f} GB free in {settings.data}"
 
 
 def _log(settings: Settings) -> str:
     with open_log(settings) as log:
         days, models = log.retention_seconds() / 86400, Models(log, settings)
+        if (settings.retention_days or days) < days - 1e-6 and log.read(Topic.CLUSTERS, {}, 1)[0]:
+            raise PasserbyError(
+                f"The site keeps {days:g} days, which is more than retention_days. "
+                f"Run `passerby retention {settings.retention_days:g}`."
+            )
         if (served := models.versions().served) != "base":
             models.load(served)
     return f"{f'Kafka at {settings.kafka}' if settings.kafka else 'Embedded'}, keeping {days:.3g} days, model {served}"
@@ -80,8 +86,12 @@ def _device(settings: Settings) -> str:
 
     from ..trainer.devices import Team
 
-    runtime = "CUDA" if "CUDAExecutionProvider" in onnxruntime.get_available_providers() else "the CPU"
-    return f"Training on {Team(settings).device}, detection on {runtime}, {faiss_build()}, {settings.threads} threads"
+    training = Team(settings).device
+    on_cuda = CUDA in onnx_session(base_model(settings).backbone.onnx, settings.backbone).get_providers()
+    if not on_cuda and settings.device != "cpu" and CUDA in onnxruntime.get_available_providers():
+        raise PasserbyError("onnxruntime is built for CUDA, but cannot use it. Check the driver, or set device=cpu.")
+    runtime = "CUDA" if on_cuda else "the CPU"
+    return f"Training on {training}, detection on {runtime}, {faiss_build()}, {settings.threads} threads"
 
 
 def _camera(source: Callable[[], Source], settings: Settings) -> str:

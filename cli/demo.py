@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Exit, Option
+from typer import Context, Exit, Option
 
 from ..core.errors import PasserbyError
 from .options import with_settings
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ..core.settings import Settings
 
 DEMO_DATA = Path("passerby-demo")
+CAMERA, CLIP_FILE = "campus", "campus.avi"
 STRETCH_SECONDS = 70
 SLOW_STRETCH_SECONDS = 20
 QUERY_DELAY_SECONDS = 2
@@ -27,23 +28,29 @@ SURE_SHARE = 0.9  # of the best detection's score
 @with_settings("detector", "port", "host")
 def demo(
     settings: "Settings",
+    context: Context,
     wait: Annotated[
         bool | None, Option("--wait/--no-wait", help="Serve the page until Ctrl-C.", show_default="in a terminal")
     ] = None,
 ) -> None:
     """Ingest a sample clip, learn from it, and find one of its people again."""
     from ..core.database import private_folder
-    from ..core.log import open_log
+    from ..core.log import Topic, open_log
     from ..ingest.pipeline import ingest
     from ..ingest.sources import parse_sources
     from ..serving.access import Tokens
     from ..serving.server import page_address, serve
     from .sample import CREDIT, copy_opening, sample_clip
 
-    if "data" not in settings.model_fields_set:  # sample people must not end up in a real site's gallery
-        settings = settings.model_copy(update={"data": DEMO_DATA})
-    stretch, query = private_folder(settings.data) / "campus.avi", settings.data / "query.jpg"
+    configured, settings = settings, _apart_from_any_site(settings, context)
     with open_log(settings) as log:
+        is_the_demos = (settings.data / CLIP_FILE).exists() and set(log.count_by_camera(Topic.CLUSTERS)) <= {CAMERA}
+        if not is_the_demos and any(log.read(topic, {}, 1)[0] for topic in (Topic.CLUSTERS, Topic.TOKENS)):
+            raise PasserbyError(
+                "That site is in use, and the demo would add its people and a token to it. Name a new --data, "
+                "and leave out --kafka."
+            )
+        stretch, query = private_folder(settings.data) / CLIP_FILE, settings.data / "query.jpg"
         with showing_progress() as progress:
             progress.say(CREDIT)
             clip = sample_clip(settings.models)
@@ -61,16 +68,33 @@ def demo(
             learn_and_index(log, settings, 1, stop, progress)
         if stop.is_set():
             raise Exit(INTERRUPTED)
-        result = find(log, settings, [query], "campus", 5)
+        result = find(log, settings, [query], CAMERA, 5)
         print(f"\nSearching for {query}, a person cut from a frame that was not ingested:\n")
         print_result(result)
         print(f"\nThe page: {page_address(settings, Tokens(log).create('demo', 'admin', replace=True))}", flush=True)
         if wait or (wait is None and sys.stdin.isatty() and sys.stdout.isatty()):
             print(f"Drop {query} on it to see the matches as pictures. Ctrl-C stops it.", flush=True)
             serve(log, settings, stop)
+        elif any(getattr(configured, name) != getattr(settings, name) for name in ("kafka", "model_store")):
+            print("To open it, run the demo again with --wait.")  # `serve` would take up the site's settings
         else:
             command = [sys.argv[0], "serve", "--data", str(settings.data), "--port", str(settings.port)]
             print(f"To open it, run: {shlex.join(command + (['--kafka', settings.kafka] if settings.kafka else []))}")
+
+
+def _apart_from_any_site(settings: "Settings", context: Context) -> "Settings":
+    """A config file or variables describe a real site. Only the demo's own command line may say where it writes."""
+    named = {name for name, value in context.params.items() if value is not None}
+    named |= {each.partition("=")[0].strip().replace("-", "_") for each in context.params["set"] or ()}
+    own = {
+        "data": DEMO_DATA,
+        "kafka": None,
+        "model_store": None,
+        "retention_days": None,
+        "labelled": None,
+        "probe": None,
+    }
+    return settings.model_copy(update={name: value for name, value in own.items() if name not in named})
 
 
 def _has_yolox(settings: "Settings") -> bool:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from ..core import devices
 from ..core.errors import PasserbyError
 from .terminal import Display
 
@@ -58,6 +59,7 @@ def with_settings(*flags: str) -> Callable[[Callable[..., None]], Callable[..., 
             given = {name: value for name in names if (value := arguments.pop(name)) is not None}
             config, assignments = given.pop("config", None), _assignments(given.pop("set", []))
             settings = load_settings(config, assignments | given)
+            devices.choose(settings.device)
             Display.as_json = settings.log_format == "json"
             command(settings, **arguments)
 
@@ -81,9 +83,9 @@ def _assignments(texts: list[str]) -> dict[str, str]:
 
 
 def moment(text: str | None, flag: str, settings: "Settings") -> float | None:
-    from ..ingest.dates import parse_times
+    from ..ingest.dates import parse_time
 
-    return None if text is None else parse_times([text], [flag], settings)[0]
+    return None if text is None else parse_time(text, flag, settings)
 
 
 def asker(reason: str) -> "Asker":

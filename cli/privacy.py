@@ -1,18 +1,19 @@
-"""Commands for who may look, who did, and who must be forgotten: tokens, audit and erase."""
+"""Commands for who may look, who did, and who must be forgotten: tokens, audit, erase and retention."""
 
-import sys
-from contextlib import closing
+from contextlib import closing, nullcontext
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Argument, Option, confirm
+from typer import Argument, Option, echo
 
 from ..core.errors import PasserbyError
 from ..core.times import iso
 from .options import Json, Reason, Since, Until, asker, moment, require_site, with_settings
-from .terminal import print_json, print_records
+from .terminal import agree, print_json, print_records, print_table
 
 if TYPE_CHECKING:
     from ..core.settings import Settings
+
+MOST_LISTED = 50
 
 
 @with_settings()
@@ -24,31 +25,91 @@ def erase(
     since: Since = None,
     until: Until = None,
     reason: Reason = "",
-    yes: Annotated[bool, Option("--yes", help="Do not ask before erasing a camera or a time range.")] = False,
+    yes: Annotated[
+        bool, Option("--yes", help="Do not ask before erasing an identity, a camera or a time range.")
+    ] = False,
     json: Json = False,
 ) -> None:
     """Erase a cluster, an identity, a camera or a time range from everything, for good."""
     from ..core import erasing
+    from ..core.disk import room_to_delete
     from ..core.gallery import Gallery
     from ..core.identities import Identities
     from ..core.log import open_log
+    from ..core.records import spread
 
     require_site(settings.data, settings.kafka)
     target = erasing.Target(
         cluster or (), identity, camera, moment(since, "--since", settings), moment(until, "--until", settings)
     )
     with (
+        room_to_delete(settings.data),
         open_log(settings) as log,
         closing(Gallery(settings.data)) as gallery,
         closing(Identities(settings.data)) as identities,
     ):
-        if target.is_span and not yes:
-            warning = f"This erases {len(erasing.covered(target, log, gallery, identities)):,} clusters for good."
-            if not sys.stdin.isatty():
-                raise PasserbyError(f"{warning} Add --yes to go ahead.")
-            confirm(f"{warning} Go ahead?", abort=True, err=True)
-        erased = erasing.erase(target, asker(reason), log, gallery, identities)
+        shown = None
+        if (target.is_span or identity) and not yes:
+            shown = erasing.covered(target, log, gallery, identities)
+            rows = [(each.id, each.camera, iso(each.start), iso(each.end)) for each in spread(shown, MOST_LISTED)]
+            print_table(["Cluster", "Camera", "Start", "End"], rows, stderr=True)
+            guess = " An identity is a guess: check its timeline on the page, or name its clusters." if identity else ""
+            some = f", of which {len(rows)} are listed" if len(rows) < len(shown) else ""
+            agree(f"This erases {len(shown):,} clusters for good{some}.{guess}")
+        erased = erasing.erase(target, asker(reason), log, gallery, identities, shown)
     print_json({"erased": len(erased)}) if json else print(f"Erased {len(erased):,} clusters.")
+
+
+@with_settings()
+def retention(
+    settings: "Settings",
+    days: Annotated[float | None, Argument(help="Keep pictures this long from now on.")] = None,
+    expire: Annotated[
+        bool, Option("--expire", help="Agree that this machine's clock is right, and delete what is past it.")
+    ] = False,
+    reason: Reason = "",
+    yes: Annotated[bool, Option("--yes", help="Do not ask before deleting.")] = False,
+    json: Json = False,
+) -> None:
+    """Show or change how long the site keeps pictures."""
+    from ..core.audit import note
+    from ..core.clock import DAY
+    from ..core.disk import room_to_delete
+    from ..core.log import open_log
+    from ..core.retention import count_older, expire_folder
+    from ..core.settings import MOST_RETENTION_DAYS
+
+    if days is not None and not 0 < days <= MOST_RETENTION_DAYS:
+        raise PasserbyError(f"{days:g} is no retention. Give days above 0, up to {MOST_RETENTION_DAYS:,}.")
+    require_site(settings.data, settings.kafka)
+    changes = days is not None or expire
+    with (
+        room_to_delete(settings.data) if changes else nullcontext(),
+        open_log(settings.model_copy(update={"retention_days": None})) as log,
+    ):
+        before, expiry = log.retention_seconds() / DAY, log.expiry()
+        past, held = count_older(log, (days := days or before) * DAY)
+        if changes:
+            if not yes and (days < before or (expire and past)):
+                agree(f"At {iso(expiry.now)}, keeping {days:g} days deletes {past:,} of {held:,} clusters for good.")
+            note(
+                log, asker(reason), "retention", (), detail=f"from {before:g} to {days:g} days, {past} clusters past it"
+            )
+            log.set_retention(days * DAY)
+            if expire or days < before:
+                expire_folder(log, believe_clock=True)
+            if (settings.retention_days or 0) > days:
+                echo(f"Lower retention_days too, or the next stage keeps {settings.retention_days:g} days.", err=True)
+        in_doubt = log.expiry().leapt_at is not None
+    if json:
+        return print_json(
+            {"days": min(days, MOST_RETENTION_DAYS), "clusters": held, "past": past, "clock_in_doubt": in_doubt}
+        )
+    print(
+        f"Pictures are kept for {days:g} days. Of {held:,} clusters, {past:,} {'were' if changes else 'are'} past that."
+    )
+    if in_doubt:
+        print(f"The clock has leapt to {iso(expiry.now)}. Correct it, or agree with `passerby retention --expire`.")
 
 
 @with_settings()
@@ -84,7 +145,7 @@ def tokens(
 
 @with_settings()
 def audit(settings: "Settings", json: Json = False) -> None:
-    """List every search, export, answer and erasure: who, when, why, and which clusters."""
+    """List every search, download, export, answer and erasure: who, when, why, and which clusters."""
     from ..core.log import Topic, open_log
     from ..core.records import Search
 

@@ -1,6 +1,5 @@
 """Commands for finding people: serve, search, refine and answers."""
 
-import csv
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -157,7 +156,7 @@ def refine(
     """Group clusters into identities, and publish them with the camera graph."""
     from ..core.audit import note
     from ..core.log import open_log
-    from ..core.manifest import as_text
+    from ..core.manifest import write_table
     from ..trainer import refining
 
     require_site(settings.data, settings.kafka)
@@ -177,11 +176,18 @@ def refine(
             note(log, asker(""), "export", (), report.model, f"the identities of {len(outcome.clusters)} clusters")
     if out:
         with out.open("w", newline="", encoding="utf-8") as file:
-            writer = csv.writer(file)
-            writer.writerow(["cluster", "identity", "camera", "track", "start", "end"])
-            for each in outcome.clusters:
-                names = (each.id, outcome.identities[each.id], each.camera, each.imported_as or each.track)
-                writer.writerow([*map(as_text, names), iso(each.start), iso(each.end)])
+            rows = (
+                (
+                    each.id,
+                    outcome.identities[each.id],
+                    each.camera,
+                    each.imported_as or each.track,
+                    iso(each.start),
+                    iso(each.end),
+                )
+                for each in outcome.clusters
+            )
+            write_table(file, [("cluster", "identity", "camera", "track", "start", "end"), *rows])
     if json:
         return print_json(vars(report) | {"changed": outcome.is_new})
     scores = ", ".join(f"{name} {score:.4f}" for name, score in report.held_back_scores.items()) or "not compared"
@@ -217,6 +223,7 @@ def answers(
             return print_json({"withdrawn": clusters}) if json else print("Withdrawn.")
         while gallery.follow(log):
             pass
+        gallery.hide(log.expiry())
         listed = store.listed(gallery, clusters[0] if clusters else None)
         note(
             log, asker(reason), "browse", (name for each in listed for name in (each.first, each.second)), "", "answers"

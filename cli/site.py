@@ -1,7 +1,6 @@
 """Commands about a whole site: run and status."""
 
 import os
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -34,8 +33,8 @@ def run(
     json: Json = False,
 ) -> None:
     """Run every stage on this machine: ingest, train, refine and serve."""
-    from ..core.log import open_log
-    from ..core.workers import run_together
+    from ..core.log import Topic, needs_the_user, open_log
+    from ..core.workers import keep_running, run_together
     from ..ingest.pipeline import ingest
     from ..ingest.sources import site_sources
 
@@ -47,12 +46,12 @@ def run(
     )
     if (minutes or json) and not once:
         raise PasserbyError("--minutes and --json are for a run that ends. Add --once.")
-    with open_log(settings) as log, showing_progress() as progress:
+    with open_log(settings, may_be_away=not once) as log, showing_progress() as progress:
 
         def watch() -> None:
             report = ingest(parsed, log, settings, start=origin, stop=stop, progress=progress, live_allowed=not once)
             failures.extend(report.failures)
-            if len(failures) == len(parsed):
+            if len(failures) == len(parsed) and (once or not log.read(Topic.CLUSTERS, {}, 1)[0]):
                 raise Exit(1)
 
         if once:
@@ -67,9 +66,9 @@ def run(
             run_together(
                 [
                     watch,
-                    lambda: serve(log, settings, stop, progress),
-                    lambda: _aside(train, log, settings, stop, progress),
-                    lambda: _aside(refine_regularly, log, settings, stop, progress),
+                    lambda: keep_running(lambda: serve(log, settings, stop, progress), "Serving", stop, needs_the_user),
+                    lambda: _aside(train, "Training", log, settings, stop, progress),
+                    lambda: _aside(refine_regularly, "Refining", log, settings, stop, progress),
                 ],
                 stop,
             )
@@ -102,12 +101,14 @@ def learn_and_index(
 
 
 def _aside(
-    job: Callable[..., object], log: "Log", settings: "Settings", stop: threading.Event, progress: "Progress"
+    job: Callable[..., object], name: str, log: "Log", settings: "Settings", stop: threading.Event, progress: "Progress"
 ) -> None:
     """Cameras and searches cannot wait, and learning can: it gets half the threads, at a low priority."""
-    if sys.platform == "linux":  # elsewhere this would slow the whole process
-        os.nice(TRAINER_NICENESS)
-    job(log, settings.model_copy(update={"threads": max(1, settings.threads // 2)}), stop=stop, progress=progress)
+    from ..core.workers import keep_running
+
+    os.nice(TRAINER_NICENESS)  # on Linux, this thread's alone
+    settings = settings.model_copy(update={"threads": max(1, settings.threads // 2)})
+    keep_running(lambda: job(log, settings, stop=stop, progress=progress), name, stop)
 
 
 @with_settings()

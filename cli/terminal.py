@@ -4,6 +4,7 @@ import dataclasses
 import json
 import logging
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,7 +16,9 @@ from rich import progress as bars
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+from typer import confirm
 
+from ..core.errors import PasserbyError
 from ..core.progress import Progress
 from ..core.times import iso
 
@@ -88,18 +91,25 @@ def stop_on_signal() -> threading.Event:
     return stop
 
 
+def agree(warning: str) -> None:
+    """Return only if someone at the terminal says yes."""
+    if not sys.stdin.isatty():
+        raise PasserbyError(f"{warning} Add --yes to go ahead.")
+    confirm(f"{warning} Go ahead?", abort=True, err=True)
+
+
 def print_json(value: Any) -> None:
     print(json.dumps(value, default=dataclasses.asdict, indent=2))
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], stderr: bool = False) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for name in header:
         table.add_column(name, overflow="fold")
     for row in rows:
         table.add_row(*(Text("".join(each if each.isprintable() else "?" for each in str(cell))) for cell in row))
-    console = Console()
-    (console if console.is_terminal else Console(width=400)).print(table)
+    console = Console(stderr=stderr)
+    (console if console.is_terminal else Console(stderr=stderr, width=400)).print(table)
 
 
 def print_records(records: list[dict], json: bool) -> None:

@@ -31,12 +31,15 @@ def ingest(
 
     parsed, origin, stop = site_sources(sources, settings), moment(start, "--start", settings), stop_on_signal()
     metrics.expose(settings.data, settings.host, settings.metrics_port)
-    with open_log(settings) as log, showing_progress() as progress:
+    with (
+        open_log(settings, may_be_away=any(not each.is_file for each in parsed)) as log,
+        showing_progress() as progress,
+    ):
         report = pipeline.ingest(parsed, log, settings, start=origin, again=again, stop=stop, progress=progress)
     if json:
         print_json(report)
     elif report.frames or not report.failures:
-        print(f"Published {report.clusters:,} clusters from {report.frames:,} frames.")
+        print(f"Published {report.clusters:,} clusters from {report.frames:,} frames.{_erased(report.clusters_erased)}")
     if report.failures:
         raise Exit(1)
     if stop.is_set() and all(source.is_file for source in parsed):
@@ -59,7 +62,8 @@ def import_crops(
         print_json(report)
     else:
         thinned = f" Long tracks were thinned by {report.crops_thinned:,} crops." if report.crops_thinned else ""
-        print(f"Published {report.clusters:,} clusters with {report.crops:,} crops.{thinned}")
+        erased = _erased(report.clusters_erased)
+        print(f"Published {report.clusters:,} clusters with {report.crops:,} crops.{thinned}{erased}")
     if report.failures:
         raise PasserbyError(
             f"Tracks left out: {len(report.failures):,}. Mend their pictures and import the file again."
@@ -97,3 +101,7 @@ def track(
     else:
         raise PasserbyError("track needs one input. Give a video file, or --detections FILE with --fps N.")
     print(f"Wrote {count:,} tracks to {out}.")
+
+
+def _erased(count: int) -> str:
+    return f" {count:,} more were left out, as they have been erased." if count else ""

@@ -2,10 +2,9 @@
 
 import logging
 import threading
-import time
 from collections import defaultdict, deque
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Self
@@ -74,11 +73,13 @@ class Answers:
     def follow(self) -> Self:
         """Read what is new."""
         with self._lock:
-            oldest, before = time.time() - self._log.retention_seconds() if self._messages else 0, self._position
+            before = self._position
             while (read := self._log.read(Topic.CONSTRAINTS, self._position))[0]:
+                expiry = self._log.expiry()
                 for entry in read[0]:
-                    self._store(entry)
+                    self._store(replace(entry, published=expiry.corrected(entry.published)))
                 self._position = read[1]
+            oldest = self._log.expiry().delete_before if self._messages else 0
             expired = list(takewhile(lambda key: self._messages[key][1] < oldest, self._messages))
             for key in expired:
                 del self._messages[key]
@@ -147,7 +148,7 @@ class Answers:
                 f"There is no answer on {first!r} and {second!r}. It may have been withdrawn, or have expired."
             )
         note(self._log, asker, "answer", (first, second), detail="withdrawn")
-        self._log.publish(Topic.CONSTRAINTS, [Message(key, None) for key in keys])
+        self._log.delete(Topic.CONSTRAINTS, keys)
         self.follow()
 
     def _latest(self) -> list[tuple[Answer, float]]:

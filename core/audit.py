@@ -12,6 +12,7 @@ from .records import Search
 
 MOST_CLUSTERS = 10_000  # named in one line; its detail has the count
 MAX_REASON_CHARACTERS = 500
+DOWNLOAD_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -34,3 +35,17 @@ def note(log: Log, asker: Asker, action: str, clusters: Iterable[str], model: st
         asker.reason[:MAX_REASON_CHARACTERS].encode(errors="replace").decode(),
     )
     log.put(Topic.SEARCHES, uuid.uuid4().hex, Search(asker.who, time.time(), model, named, action, reason, detail))
+
+
+class CropDownloads:
+    """One line stands for all of someone's downloads from a cluster in ten minutes, as a page fetches many."""
+
+    def __init__(self, log: Log) -> None:
+        self._log, self._noted, self._since = log, set[tuple[Asker, str]](), time.monotonic()
+
+    def note(self, asker: Asker, cluster: str, model: str) -> None:
+        if time.monotonic() - self._since > DOWNLOAD_SECONDS:
+            self._noted, self._since = set(), time.monotonic()
+        if (asker, cluster) not in self._noted:
+            note(self._log, asker, "crops", [cluster], model)
+            self._noted.add((asker, cluster))

@@ -8,4 +8,4 @@ def faiss_build() -> str:
         return "faiss-cpu"
     from .index import gpus
 
-    return "faiss-gpu" if gpus() else "faiss-gpu, on the CPU as there is no GPU"
+    return "faiss-gpu" if gpus() else "faiss-gpu, on the CPU as there is no GPU, or device is cpu"

@@ -53,7 +53,7 @@ def _without_erased(log: Log, arrivals: list[Arrival]) -> list[Arrival]:
     erased = Erasures.of(log)
     gone = {each.id for each in arrivals if each.cluster and erased.cover(each.cluster)}
     if gone:
-        log.publish(Topic.CLUSTERS, [Message(name, None) for name in gone])
+        log.delete(Topic.CLUSTERS, sorted(gone))
         log.scrub()
     return [Arrival(each.id, None, each.published) if each.id in gone else each for each in arrivals]
 

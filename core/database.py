@@ -6,22 +6,28 @@ import stat
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 
+from .disk import free_bytes, room_to_delete
 from .errors import PasserbyError
 
 BUSY_SECONDS = 60
+OLDEST_SQLITE = (3, 35)  # for RETURNING
+BYTES_TO_DELETE_A_ROW = 2_000_000  # at most: its pages are zeroed, and then others are moved into them
+MOST_DELETED_AT_ONCE = 1000
+
+Item = TypeVar("Item")
 
 
 def private_folder(path: Path) -> Path:
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
     mode = path.stat().st_mode
     if mode & 0o077 and not mode & stat.S_ISVTX:  # made beforehand; but a sticky folder, such as /tmp, is everyone's
-        with suppress(PermissionError):  # a volume may belong to root; each file is private too
+        with suppress(OSError):  # a volume may be read-only or belong to root; each file is private too
             path.chmod(mode & ~0o077)
     return path
 
@@ -44,23 +50,46 @@ def as_json(values: Iterable[object]) -> str:
     return json.dumps(list(values))
 
 
+def connect_to_read(path: Path) -> sqlite3.Connection:
+    """For a file that nothing is writing. It may be on a read-only mount, where SQLite cannot make its side files."""
+    mode = "mode=ro" if path.with_name(f"{path.name}-wal").exists() else "immutable=1"
+    return sqlite3.connect(f"{path.absolute().as_uri()}?{mode}", uri=True, check_same_thread=False)
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    if not path.exists():
+        path.touch(mode=0o600)  # SQLite gives its side files the same mode
+    connection = sqlite3.connect(path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    if not path.stat().st_size:
+        connection.execute("PRAGMA auto_vacuum=INCREMENTAL")
+    connection.executescript(
+        "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON; PRAGMA foreign_keys=ON;"
+    )
+    return connection
+
+
 class Database:
     """`schema` makes format 1, and each of `migrations` makes the next format of the one before.
 
     Without a schema, the file must be there already.
     """
 
-    def __init__(self, path: Path, schema: str | None, migrations: Sequence[Callable[["Database"], None]] = ()) -> None:
+    def __init__(
+        self,
+        path: Path,
+        schema: str | None,
+        migrations: Sequence[Callable[["Database"], None]] = (),
+        read_only: bool = False,
+    ) -> None:
+        if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+            raise PasserbyError(
+                f"This Python has SQLite {sqlite3.sqlite_version}, and passerby needs 3.35. Install a newer Python."
+            )
         self.path = path
         self._lock = threading.RLock()
         # Stages that start together must not make the tables twice, and a change to WAL does not wait for other users.
-        with lock_beside(path.with_suffix(".open")), self._explained():
-            if not path.exists():
-                path.touch(mode=0o600)  # SQLite gives its side files the same mode
-            self._connection = sqlite3.connect(path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
-            self._connection.executescript(
-                "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON; PRAGMA foreign_keys=ON;"
-            )
+        with nullcontext() if read_only else lock_beside(path.with_suffix(".open")), self._explained():
+            self._connection = connect_to_read(path) if read_only else _connect(path)
             found, newest = self.value("PRAGMA user_version"), 1 + len(migrations)
             if found > newest:
                 raise PasserbyError(f"{path} has format {found}; this release reads {newest}. Upgrade passerby.")
@@ -98,6 +127,25 @@ class Database:
         with self._lock, self._explained(), self._connection:
             self._connection.execute("BEGIN IMMEDIATE")
             yield
+
+    def parts_to_delete(self, items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+        """Parts that are small enough to delete in the disk's free space. Each one's space is then given back."""
+        done, folder = 0, self.path.parent
+        with room_to_delete(folder) if items else nullcontext():
+            while done < len(items):
+                size = min(max(free_bytes(folder) // BYTES_TO_DELETE_A_ROW, 1), MOST_DELETED_AT_ONCE)
+                yield items[done : (done := done + size)]
+                with self._lock, self._explained():
+                    self._connection.executescript("PRAGMA incremental_vacuum")  # `execute` would free one page
+                if size < MOST_DELETED_AT_ONCE:
+                    self.scrub()
+
+    def delete(self, table: str, column: str, values: Sequence[object]) -> None:
+        for part in self.parts_to_delete(values):
+            self.rows(f"DELETE FROM {table} WHERE {column} IN (SELECT value FROM json_each(?))", [as_json(part)])
+
+    def column(self, query: str, values: Sequence[object] = ()) -> list[Any]:
+        return [value for (value,) in self.rows(query, values)]
 
     def scrub(self) -> None:
         """Deleted rows are zeroed in the main file, but their old pages stay in the write-ahead log until this."""

@@ -1,15 +1,19 @@
 """Taking people out of everything that stores them."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 from .audit import Asker, note
-from .errors import BadRequest, NotFound
-from .gallery import Filter, Gallery
+from .clusters import read_clusters
+from .disk import room_to_delete
+from .erasures import Erasures
+from .errors import BadRequest, NotFound, no_such_cluster
+from .gallery import Filter, Gallery, Sighting
 from .identities import Identities
 from .log import Log, Message, Topic
-from .records import LAST_SECOND, Erasure, digest, encode
+from .records import LAST_SECOND, Cluster, Erasure, Search, decode, digest, encode
 from .times import iso
 
 
@@ -36,53 +40,101 @@ class Target:
         return (self.camera, self.since, self.until) != (None, None, None)
 
 
-def covered(target: Target, log: Log, gallery: Gallery, identities: Identities) -> list[str]:
-    """The clusters that erasing `target` would take."""
-    while gallery.follow(log):
-        pass
-    if target.is_span:
-        if target.camera and target.camera not in gallery.last_seen() and not _dead_letters(log, target):
-            raise NotFound(f"No cluster is from a camera called {target.camera!r}. See `passerby status`.")
-        cameras, until = (target.camera,) if target.camera else (), target.until
-        return [
-            each.id
-            for each in gallery.newest(Filter(cameras, target.since or 0, LAST_SECOND if until is None else until))
-        ]
-    identities.follow(log)
-    members = list(identities.members([target.identity])) if target.identity else []
-    if target.identity and not members:
-        raise NotFound(f"There is no identity {target.identity!r}. It may have been erased, or have expired.")
-    if unknown := set(target.clusters) - {each.id for each in gallery.named(target.clusters)}:
-        raise NotFound(f"There is no cluster {min(unknown)!r}. It may have been erased, or have expired.")
-    return list(dict.fromkeys([*target.clusters, *members]))
+class Covered(NamedTuple):
+    start: float
+    end: float
+    camera: str
+    id: str
+
+    @classmethod
+    def of(cls, cluster: Cluster | Sighting) -> Self:
+        return cls(cluster.start, cluster.end, cluster.camera, cluster.id)
 
 
-def erase(target: Target, asker: Asker, log: Log, gallery: Gallery, identities: Identities) -> list[str]:
-    """Erase from the log and from this data folder now. Other folders' stages do theirs as they follow the log."""
-    names = covered(target, log, gallery, identities)
-    erasures, detail = [Erasure(name) for name in names], f"identity {target.identity}" if target.identity else "by id"
+def covered(target: Target, log: Log, gallery: Gallery, identities: Identities) -> list[Covered]:
+    """The clusters that erasing `target` would take, in time order. The gallery need not be up to date."""
+    gallery.follow_erasures(log)  # finishes any that was cut short
     if target.is_span:
-        # A span ends now at the latest, or it would silently drop what the camera sees from now on.
-        span = Erasure(
-            None,
-            target.camera,
+        only = Filter(
+            (target.camera,) if target.camera else (),
             target.since or 0,
-            min(time.time(), LAST_SECOND if target.until is None else target.until),
+            LAST_SECOND if target.until is None else target.until,
         )
-        late = gallery.newest(Filter(since=span.end))  # from a camera whose clock runs ahead
-        erasures = [span, *(Erasure(name) for name in {each.id for each in late} & set(names))]
-        detail = (
-            f"{f'camera {span.camera}' if span.camera else 'all cameras'} from {iso(span.start)} to {iso(span.end)}"
-        )
-    note(log, asker, "erase", names, detail=f"{len(names)} clusters, {detail}")
-    log.publish(Topic.ERASURES, [Message(digest(each), encode(each)) for each in erasures])
-    letters = _dead_letters(log, target)
-    log.publish(Topic.DEAD_LETTERS, [Message(key, None) for key in letters])
-    log.publish(Topic.CLUSTERS, [Message(key, None) for key in letters - {each.id for each in gallery.named(letters)}])
-    gallery.follow(log)
-    log.scrub()
-    identities.follow(log)
+        held, names = gallery.newest(only, hidden_too=True), set()
+    else:
+        identities.follow(log)
+        only, names = None, {*target.clusters, *identities.members([target.identity] if target.identity else [])}
+        held = gallery.named(names, hidden_too=True)
+    found, cameras = {each.id: Covered.of(each) for each in held}, set(gallery.last_seen())
+    # Storing what the gallery has yet to read would need room, and the disk may be full.
+    arrivals, position = read_clusters(log, gallery.position(), "serving")
+    while arrivals:
+        for arrival in arrivals:
+            found.pop(arrival.id, None)
+            if each := arrival.cluster:
+                cameras.add(each.camera)
+                if only.keeps(each.camera, each.start, each.end) if only else each.id in names:
+                    found[each.id] = Covered.of(each)
+        arrivals, position = read_clusters(log, position, "serving")
+    _require_known(target, found.keys(), cameras, log)
+    return sorted(found.values())
+
+
+def _require_known(target: Target, found: Collection[str], cameras: Collection[str], log: Log) -> None:
+    """A mistyped name must not pass for one that is gone. One that was erased may be, so that a rerun succeeds."""
+    erased = Erasures.of(log)
+    if target.camera and not (
+        target.camera in cameras or erased.name_camera(target.camera) or _dead_letters(log, target)
+    ):
+        raise NotFound(f"No cluster is from a camera called {target.camera!r}. See `passerby status`.")
+    if unknown := [name for name in target.clusters if name not in found and not erased.name_cluster(name)]:
+        raise no_such_cluster(min(unknown))
+    if target.identity and not found:
+        lines = (decode(each.message.value, Search) for each in log.scan(Topic.SEARCHES) if each.message.value)
+        if not any(each.action == "erase" and each.detail.endswith(f"identity {target.identity}") for each in lines):
+            raise NotFound(f"There is no identity {target.identity!r}. It may have joined another, or have expired.")
+
+
+def erase(
+    target: Target,
+    asker: Asker,
+    log: Log,
+    gallery: Gallery,
+    identities: Identities,
+    agreed: Sequence[Covered] | None = None,
+) -> list[str]:
+    """Erase from the log and from this data folder now. Other folders' stages do theirs as they follow the log.
+
+    Args:
+        agreed: what an admin was shown. An identity may have changed since, and no more than this is taken of it.
+    """
+    with room_to_delete(gallery.folder):
+        found = covered(target, log, gallery, identities) if agreed is None or target.is_span else agreed
+        names = [each.id for each in found]
+        erasures = [Erasure(name) for name in names]
+        detail = f"identity {target.identity}" if target.identity else "by id"
+        if target.is_span:
+            span = Erasure(None, target.camera, target.since or 0, _span_end(target, log))
+            erasures = [span, *(Erasure(each.id) for each in found if each.start > span.end)]
+            place = f"camera {span.camera}" if span.camera else "all cameras"
+            detail = f"{place} from {iso(span.start)} to {iso(span.end)}"
+        note(log, asker, "erase", names, detail=f"{len(names)} clusters, {detail}")
+        log.publish(Topic.ERASURES, [Message(digest(each), encode(each)) for each in erasures])
+        letters = _dead_letters(log, target)
+        log.delete(Topic.DEAD_LETTERS, sorted(letters))
+        log.delete(Topic.CLUSTERS, sorted({*names, *letters - {each.id for each in gallery.named(letters, True)}}))
+        log.delete(Topic.IDENTITIES, names)
+        gallery.follow_erasures(log)
+        log.scrub()
+        identities.follow(log)
     return names
+
+
+def _span_end(target: Target, log: Log) -> float:
+    """Never in the future, even under a fast clock, or it would silently drop what the camera sees from now on."""
+    if target.until is not None and target.until <= time.time():
+        return target.until
+    return min(log.last_witnessed(), LAST_SECOND if target.until is None else target.until)
 
 
 def _dead_letters(log: Log, target: Target) -> set[str]:

@@ -36,6 +36,12 @@ class Erasures:
             for span in self._spans
         )
 
+    def name_cluster(self, name: str) -> bool:
+        return name in self._clusters
+
+    def name_camera(self, camera: str) -> bool:
+        return any(span.camera == camera for span in self._spans)
+
     def _add(self, erasures: Iterable[Erasure]) -> None:
         for erasure in erasures:
             if erasure.cluster:

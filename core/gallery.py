@@ -1,6 +1,7 @@
 """Every searchable cluster, in SQLite. This is the truth; an index can always be built from it."""
 
 import json
+import logging
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,9 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
+from .clock import Expiry
 from .database import Database, as_json
+from .disk import room_to_delete
 from .erasures import read_erasures
-from .log import Log, Message, Position, Topic
+from .log import Log, Position, Topic
 from .records import Cluster, decode, encode
 from .scrubbing import scrub_folder
 from .times import iso
@@ -52,6 +55,8 @@ CREATE TRIGGER note_removal AFTER DELETE ON clusters BEGIN
 END
 """
 
+logger = logging.getLogger("passerby")
+
 
 class Sighting(NamedTuple):
     """A cluster without its pictures."""
@@ -84,6 +89,9 @@ class Filter:
     since: float = -math.inf
     until: float = math.inf
 
+    def keeps(self, camera: str, start: float, end: float) -> bool:
+        return (not self.cameras or camera in self.cameras) and end >= self.since and start <= self.until
+
     def in_words(self) -> str:
         """To follow "seen". Empty if it keeps everything."""
         cameras = f" on {' or '.join(map(repr, self.cameras))}" if self.cameras else ""
@@ -110,21 +118,66 @@ class Gallery:
         self.folder = folder
         self.database = Database(folder / FILE_NAME, SCHEMA, [_add_sightings, _add_paths])
         self.identity: str = self.database.get("identity")
+        self._is_hidden = ""  # a condition on `clusters`
 
     def position(self, name: str = "position") -> Position:
         return msgspec.json.decode(self.database.get(name) or "{}")
 
     def follow(self, log: Log) -> bool:
-        """Take in the log's next clusters, its erasures and its expiry. Returns whether more clusters wait."""
+        """Take in the log's next clusters and its erasures. Returns whether more clusters wait."""
         from .clusters import read_clusters  # loads OpenCV, which `status` should not wait for
 
-        if (self.database.value("SELECT min(published) FROM clusters") or math.inf) < (oldest := log.expire()):
-            self.database.rows("DELETE FROM clusters WHERE published < ?", [oldest])
         arrivals, position = read_clusters(log, before := self.position(), "serving")
         if position != before:
             self.store(arrivals, before, position)
-        self._follow_erasures(log)
+        self.follow_erasures(log)
         return bool(arrivals) and log.lag(Topic.CLUSTERS, position) > 0
+
+    def follow_erasures(self, log: Log) -> None:
+        """Every gallery does each erasure in full, so one that failed halfway, or raced a writer, is finished."""
+        while (news := read_erasures(log, before := self.position("erasures")))[1] != before:
+            held = self.named((erasure.cluster for erasure in news[0] if erasure.cluster), hidden_too=True)
+            for span in [erasure for erasure in news[0] if not erasure.cluster]:
+                only = Filter((span.camera,) if span.camera else (), span.start, span.end)
+                held += self.newest(only, hidden_too=True)
+            names = sorted({each.id for each in held})
+            with room_to_delete(self.folder):
+                for topic in (Topic.CLUSTERS, Topic.IDENTITIES):
+                    log.delete(topic, names)
+                log.scrub()
+                scrub_folder(self.folder, news[0], log)
+                self.database.delete("clusters", "id", names)
+                self.database.scrub()
+                self.database.put("erasures", msgspec.json.encode(news[1]))
+
+    def expire(self, expiry: Expiry) -> int:
+        """Delete what is past the retention, and return how many."""
+        names = expiry.expired_in(self.database, "clusters", "id")
+        self.database.delete("clusters", "id", names)
+        return len(names)
+
+    def hide(self, expiry: Expiry) -> None:
+        """Leave what is past the retention out of `named`, `newest` and `by_id`, without deleting it."""
+        condition = f"published >= {expiry.sound_from} AND published < {max(expiry.hide_before, 0)}"
+        was_hiding = bool(self._is_hidden)
+        self._is_hidden = condition if self.database.value(f"SELECT 1 FROM clusters WHERE {condition} LIMIT 1") else ""
+        if self._is_hidden and not was_hiding:
+            leap = expiry.leapt_at is not None
+            logger.warning(
+                "%s clusters are hidden, as they are past the retention at %s. %s, or `passerby retention --expire`.",
+                f"{self.count_hidden():,}",
+                iso(expiry.now),
+                "The clock has leapt: correct it if it is wrong. Otherwise a stage deletes them after a day"
+                if leap
+                else "A running stage deletes them",
+            )
+
+    def count_hidden(self, up_to: int = 2**62) -> int:
+        query = f"SELECT count(*) FROM clusters INDEXED BY by_age WHERE {self._is_hidden} AND number <= ?"
+        return self.database.value(query, [up_to]) if self._is_hidden else 0
+
+    def hidden_numbers(self) -> list[int]:
+        return self.database.column(f"SELECT number FROM clusters WHERE {self._is_hidden}") if self._is_hidden else []
 
     def store(self, arrivals: Sequence["Arrival"], before: Position, position: Position) -> None:
         """Write arrivals together with the position after them, unless another process got there first."""
@@ -156,21 +209,26 @@ class Gallery:
         return record and decode(record, Cluster)
 
     def by_id(self, name: str) -> Cluster | None:
-        record = self.database.value("SELECT record FROM clusters WHERE id = ?", [name])
+        record = self.database.value(
+            f"SELECT record FROM clusters WHERE id = ? AND NOT ({self._is_hidden or 0})", [name]
+        )
         return record and decode(record, Cluster)
 
     def numbered(self, numbers: Iterable[int]) -> list[Sighting]:
         return self._sightings("number IN (SELECT value FROM json_each(?))", [as_json(numbers)])
 
-    def named(self, names: Iterable[str]) -> list[Sighting]:
+    def named(self, names: Iterable[str], hidden_too: bool = False) -> list[Sighting]:
         """In time order. An unknown name is left out."""
         among = "number IN (SELECT number FROM clusters WHERE id IN (SELECT value FROM json_each(?)))"
-        return self._sightings(f"{among} ORDER BY start, id", [as_json(names)])
+        return self._sightings(f"{among} AND {self._shown(hidden_too)} ORDER BY start, id", [as_json(names)])
 
-    def newest(self, only: Filter = EVERYTHING, limit: int = -1, offset: int = 0) -> list[Sighting]:
+    def newest(
+        self, only: Filter = EVERYTHING, limit: int = -1, offset: int = 0, hidden_too: bool = False
+    ) -> list[Sighting]:
         cameras = "camera IN (SELECT value FROM json_each(?1)) AND" if only.cameras else ""
         return self._sightings(
-            f"{cameras} end >= ?2 AND start <= ?3 ORDER BY end DESC, id LIMIT ?4 OFFSET ?5",
+            f"{cameras} end >= ?2 AND start <= ?3 AND {self._shown(hidden_too)}"
+            " ORDER BY end DESC, id LIMIT ?4 OFFSET ?5",
             [as_json(only.cameras), only.since, only.until, limit, offset],
         )
 
@@ -212,27 +270,16 @@ class Gallery:
     def close(self) -> None:
         self.database.close()
 
+    def _shown(self, hidden_too: bool) -> str:
+        hidden = f"SELECT 1 FROM clusters WHERE clusters.number = sightings.number AND {self._is_hidden}"
+        return f"NOT EXISTS ({hidden})" if self._is_hidden and not hidden_too else "true"
+
     def _sightings(self, condition: str, values: Sequence[object]) -> list[Sighting]:
         rows = self.database.rows(f"SELECT * FROM sightings WHERE {condition}", values)
         return [
             Sighting._make([*seen, _BESIDE.decode(beside), path, _FRAME_SIZE.decode(size), bool(thing)])
             for *seen, beside, path, size, thing in rows
         ]
-
-    def _follow_erasures(self, log: Log) -> None:
-        """Every gallery does each erasure in full, so one that failed halfway, or raced a writer, is finished."""
-        while (news := read_erasures(log, before := self.position("erasures")))[1] != before:
-            held = self.named(erasure.cluster for erasure in news[0] if erasure.cluster)
-            for span in [erasure for erasure in news[0] if not erasure.cluster]:
-                held += self.newest(Filter((span.camera,) if span.camera else (), span.start, span.end))
-            names = {each.id for each in held}
-            for topic in (Topic.CLUSTERS, Topic.IDENTITIES):
-                log.publish(topic, [Message(name, None) for name in names])
-            log.scrub()
-            scrub_folder(self.folder, news[0], log)
-            self.database.rows("DELETE FROM clusters WHERE id IN (SELECT value FROM json_each(?))", [as_json(names)])
-            self.database.scrub()
-            self.database.put("erasures", msgspec.json.encode(news[1]))
 
 
 _BESIDE = msgspec.json.Decoder(tuple[str, ...] | None)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from .clock import Expiry
 from .database import Database, as_json
 from .log import Log, Message, Topic
 from .records import Membership, Refinement, decode, encode
@@ -50,9 +51,10 @@ class Identities:
                     database.put("position", msgspec.json.encode(position))
         if last and database.get("run") < last.run:
             database.rows("UPDATE state SET value = max(value, ?) WHERE name = 'run'", [last.run])
-        if (database.value("SELECT min(published) FROM members") or 2**62) < (oldest := log.expire()):
-            database.rows("DELETE FROM members WHERE published < ?", [oldest])
         return last
+
+    def expire(self, expiry: Expiry) -> None:
+        self._database.delete("members", "cluster", expiry.expired_in(self._database, "members", "cluster"))
 
     def of(self, clusters: Iterable[str]) -> dict[str, str]:
         """The identity of each of these clusters that has one."""

@@ -1,17 +1,21 @@
 """CSV lists of pictures, as people and spreadsheets save them."""
 
 import csv
-import io
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TextIO
 
 from .errors import PasserbyError, first_line
 
 SEPARATORS = ",;\t|"
-MAX_MANIFEST_BYTES = 1_000_000_000
+MAX_TABLE_BYTES = 1_000_000_000
 MAX_LINES_ABOVE_HEADER = 20
+FORMULA = re.compile(r"""(?:^|(?<=[;\t|\r\n]))(?=[\s"]*[=+@-])|^(?=[\t\r])""")
+
+Lines = Iterator[tuple[int, list[str]]]  # each line's number and cells
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,36 +34,44 @@ class Row:
 
 
 def read_manifest(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> list[Row]:
+    return list(manifest_rows(path, required, optional))
+
+
+def manifest_rows(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Iterator[Row]:
     """Rows with a value in every required column. An optional column that is missing reads as ""."""
-    text = _read_text(path)
-    for separator in SEPARATORS:
-        try:
-            lines = _lines(text, separator)
-            if header := _find_header(lines, required):
-                return _rows(path, lines, header, required, optional)
-        except csv.Error as error:
-            raise PasserbyError(f"{path} is not a CSV file: {first_line(error)}. Check its quotes.") from None
+    with open_table(path) as file:
+        for separator in SEPARATORS:
+            if header := _find_header(lines := table_lines(file, separator), required):
+                yield from _rows(path, lines, header, required, optional)
+                return
     raise PasserbyError(f"{path} has no header that names the columns {','.join(required)}. Add one as its first line.")
 
 
-def _read_text(path: Path) -> str:
+@contextmanager
+def open_table(path: Path) -> Iterator[TextIO]:
+    """Faults in reading it are put in a user's words."""
     try:
-        if path.stat().st_size > MAX_MANIFEST_BYTES:
-            raise PasserbyError(f"{path} is over {MAX_MANIFEST_BYTES // 10**9} GB. Split it.")
-        return path.read_text(encoding="utf-8-sig")
+        if path.stat().st_size > MAX_TABLE_BYTES:
+            raise PasserbyError(f"{path} is over {MAX_TABLE_BYTES // 10**9} GB. Split it.")
+        with path.open(encoding="utf-8-sig") as file:
+            yield file
     except OSError as error:
         raise PasserbyError(f"Cannot read {path}: {first_line(error)}. Check the path.") from None
     except UnicodeDecodeError:
         raise PasserbyError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from None
+    except csv.Error as error:
+        raise PasserbyError(f"{path} is not a CSV file: {first_line(error)}. Check its quotes.") from None
 
 
-def _lines(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+def table_lines(file: TextIO, separator: str) -> Lines:
+    """From the file's start, without the empty ones."""
+    file.seek(0)
+    reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
     stripped = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
     return ((number, cells) for number, cells in stripped if any(cells))
 
 
-def _find_header(lines: Iterator[tuple[int, list[str]]], required: Sequence[str]) -> list[str] | None:
+def _find_header(lines: Lines, required: Sequence[str]) -> list[str] | None:
     with suppress(csv.Error):  # quotes look wrong under the wrong separator
         for _, (_, cells) in zip(range(MAX_LINES_ABOVE_HEADER), lines):
             if set(required) <= set(header := [cell.lower() for cell in cells]):
@@ -68,16 +80,11 @@ def _find_header(lines: Iterator[tuple[int, list[str]]], required: Sequence[str]
 
 
 def _rows(
-    path: Path,
-    lines: Iterator[tuple[int, list[str]]],
-    header: list[str],
-    required: Sequence[str],
-    optional: Sequence[str],
-) -> list[Row]:
-    wanted = [*required, *optional]
+    path: Path, lines: Lines, header: list[str], required: Sequence[str], optional: Sequence[str]
+) -> Iterator[Row]:
+    wanted, row = [*required, *optional], None
     if twice := [name for name in wanted if header.count(name) > 1]:
         raise PasserbyError(f"{path} has two columns called {twice[0]}. Remove or rename one.")
-    rows = []
     for number, cells in lines:
         if [cell.lower() for cell in cells] == header:
             continue  # files that were joined end to end
@@ -89,12 +96,14 @@ def _rows(
             raise PasserbyError(f"{row.place} ends a quoted value that began on an earlier line. Check the quotes.")
         if missing := [name for name in required if not row.cells[name]]:
             raise PasserbyError(f"{row.place} has no {missing[0]}. Fill it in, or remove the line.")
-        rows.append(row)
-    if not rows:
+        yield row
+    if row is None:
         raise PasserbyError(f"{path} has no rows below its header. Add a line for each picture.")
-    return rows
 
 
-def as_text(cell: str) -> str:
-    """A cell to write, which no spreadsheet takes for a formula."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r")) else cell
+def write_table(file: TextIO, rows: Iterable[Sequence[str]]) -> None:
+    """No spreadsheet takes a cell for a formula, even one that splits the lines at another separator."""
+    plain, quoted = csv.writer(file), csv.writer(file, quoting=csv.QUOTE_ALL)
+    for row in rows:
+        writer = quoted if any(separator in cell for cell in row for separator in SEPARATORS) else plain
+        writer.writerow([FORMULA.sub("'", cell) for cell in row])

@@ -1,10 +1,10 @@
 """Every Prometheus metric. Labels are stages, camera names and fixed words, so they stay bounded."""
 
-import shutil
 from pathlib import Path
 
 from prometheus_client import Counter, Gauge, Histogram, start_http_server
 
+from .disk import free_bytes
 from .errors import PasserbyError, first_line
 
 FRAMES = Counter("passerby_frames_total", "Frames decoded", ["camera"])
@@ -42,13 +42,14 @@ SEARCHABLE_SECONDS = Histogram(
 )
 REFINED_AT = Gauge("passerby_refinement_timestamp_seconds", "When identities were last refined; 0 for never")
 REFINED = Gauge("passerby_refinement_size", "What the last refinement held", ["of"])
+CLOCK_IN_DOUBT = Gauge("passerby_clock_in_doubt", "1 while a leap of the clock holds up expiry")
 DISK_FREE = Gauge("passerby_disk_free_bytes", "Free space where the data folder is")
 
 
 # A counter that first appears at 1 shows no increase, so the ones that alerts watch start at 0.
 for _cause in ("oversized", "no_space", "expired"):
     CLUSTERS_LOST.labels(_cause)
-for _stage in ("ingest", "training", "serving", "refining"):
+for _stage in ("ingest", "training", "serving", "refining", "expiry"):
     STAGE_FAULTS.labels(_stage)
 for _reader in ("trainer", "serving"):
     UNREADABLE_MESSAGES.labels(_reader)
@@ -68,7 +69,3 @@ def expose(data: Path, host: str, port: int | None) -> None:
             raise PasserbyError(
                 f"Cannot serve metrics on {host}:{port}: {first_line(error)}. Choose another --metrics-port."
             ) from None
-
-
-def free_bytes(folder: Path) -> int:
-    return shutil.disk_usage(next(each for each in (folder, *folder.absolute().parents) if each.exists())).free

@@ -18,7 +18,7 @@ from .settings import Settings
 from .versions import BASE, CHOICE_KEY, Versions, read_versions
 from .weights import cache_folder, local_backbone_weights, read_onnx, sha256_of, write_whole
 
-EXPORT_REVISION = 2  # raise it when Network's output changes, so that cached exports are not used
+EXPORT_REVISION = 3  # raise it when Network's output changes, so that cached exports are not used
 
 
 def base_model(settings: Settings) -> Embedder:

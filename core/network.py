@@ -8,9 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import timm
 import torch
 from huggingface_hub import hf_hub_download
+from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -30,6 +32,7 @@ class Network(nn.Module):
         super().__init__()
         self.size = (settings.crop_height, settings.crop_width)
         self.body: Any = _pretrained(settings)
+        self._rescaling = _rescaling(self.body.pretrained_cfg)
         stages = self.body.feature_info
         striped = settings.pooling == "stripes"
         middle = [index for index, stage in enumerate(stages) if stage["reduction"] in STRIDES][-3:]
@@ -70,6 +73,9 @@ class Network(nn.Module):
         return file.getvalue()
 
     def _maps(self, pixels: Tensor) -> list[Tensor]:
+        if self._rescaling:
+            scale, shift = (pixels.new_tensor(each).view(3, 1, 1) for each in self._rescaling)
+            pixels = pixels * scale + shift
         return self.body.forward_intermediates(pixels, indices=self._taps, stop_early=True, intermediates_only=True)
 
     def _stages_up_to(self, count: int) -> list[nn.Module]:
@@ -78,6 +84,13 @@ class Network(nn.Module):
         named = list(self.body.named_modules())[1:]
         inside = [index for index, (name, _) in enumerate(named) if stages and f"{name}.".startswith(f"{stages[-1]}.")]
         return [module for _, module in named[: max(inside, default=-1) + 1]]
+
+
+def _rescaling(card: dict[str, Any]) -> tuple[list[float], list[float]] | None:
+    """Backbones all take pixels standardised as for ImageNet. This turns those into what a model was trained on."""
+    mean, spread = np.array(card["mean"]), np.array(card["std"])
+    scale, shift = IMAGENET_DEFAULT_STD / spread, (IMAGENET_DEFAULT_MEAN - mean) / spread
+    return None if np.allclose(scale, 1) and np.allclose(shift, 0) else (scale.tolist(), shift.tolist())
 
 
 def _bands(height: int, count: int) -> nn.Parameter:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from .database import Database, as_json
+from .database import Database
 from .erasures import Erasures
 from .log import Log
 from .records import Cluster, Erasure, decode
@@ -15,9 +15,13 @@ SNAPSHOT_FILES = "index.*"
 POOL_FILE = "trainer.sqlite"
 
 
-def scrub_folder(folder: Path, erasures: Sequence[Erasure], log: Log) -> None:
+def drop_snapshots(folder: Path) -> None:
     for snapshot in folder.glob(SNAPSHOT_FILES):
         snapshot.unlink(missing_ok=True)
+
+
+def scrub_folder(folder: Path, erasures: Sequence[Erasure], log: Log) -> None:
+    drop_snapshots(folder)
     if (folder / POOL_FILE).exists():
         with closing(Database(folder / POOL_FILE, None)) as pool:
             names, erased, arrival = [each.cluster for each in erasures], Erasures.of(log), 0
@@ -25,7 +29,7 @@ def scrub_folder(folder: Path, erasures: Sequence[Erasure], log: Log) -> None:
             while not all(each.cluster for each in erasures) and (rows := pool.rows(query, [arrival])):
                 names += [name for _, name, record in rows if erased.cover(decode(record, Cluster))]
                 arrival = rows[-1][0]
-            pool.rows("DELETE FROM pool WHERE id IN (SELECT value FROM json_each(?))", [as_json(names)])
+            pool.delete("pool", "id", [name for name in names if name])
             pool.scrub()
     if (folder / SPOOL_FILE).exists():
         with closing(Spool(folder)) as spool:

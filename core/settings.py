@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, FilePath, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from .errors import PasserbyError, first_line
 from .records import MAX_CAMERA_CHARACTERS
 
 PREFIX = "PASSERBY_"
+MOST_RETENTION_DAYS = 36500
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "paper": {
@@ -55,6 +56,8 @@ class Camera(BaseModel):
     url: SecretStr | None = None
     password_env: str | None = None
     password_file: Path | None = None
+    tls_verify: bool = True
+    tls_ca_file: FilePath | None = None
     ignore: tuple[tuple[Share, Share, Share, Share], ...] = ()  # left, top, right, bottom, as shares of the frame
     min_person_pixels: int | None = Field(default=None, ge=8)
 
@@ -122,7 +125,7 @@ class Settings(Recipe):
     topic_prefix: str = Field("passerby", pattern=r"^[A-Za-z0-9_-]{1,100}$")
     models: Path | None = None
     model_store: str | None = None
-    retention_days: float | None = Field(None, gt=0, le=36500)
+    retention_days: float | None = Field(None, gt=0, le=MOST_RETENTION_DAYS)
     threads: int = Field(default_factory=usable_cores, ge=1, le=1024)
     timezone: ZoneInfo = ZoneInfo("UTC")
     date_order: Literal["day-first", "month-first"] | None = None

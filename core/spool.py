@@ -4,9 +4,11 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from .clock import Clock
 from .database import Database
 from .erasures import Erasures
 from .log import Log, Message, Topic
+from .log.interface import DEFAULT_RETENTION_SECONDS
 from .records import Cluster, decode
 
 FILE_NAME = "spool.sqlite"
@@ -23,6 +25,7 @@ class Spool:
 
     def __init__(self, folder: Path, site: str = "") -> None:
         self._database, self._site = Database(folder / FILE_NAME, SCHEMA), site
+        self._clock = Clock(self._database, self._database.value("SELECT max(spooled) FROM waiting"))
 
     def bytes_used(self) -> int:
         return self._database.value(
@@ -39,19 +42,29 @@ class Spool:
 
     def oldest(self, limit: int) -> list[tuple[int, Topic, Message]]:
         rows = self._database.rows(
-            "SELECT number, topic, key, value, camera, spooled FROM waiting WHERE site = ? ORDER BY 1 LIMIT ?",
+            "SELECT number, topic, key, value, camera FROM waiting WHERE site = ? ORDER BY 1 LIMIT ?",
             [self._site, limit],
         )
         return [(number, Topic(topic), Message(*message)) for number, topic, *message in rows]
 
     def remove(self, numbers: Sequence[int]) -> None:
         """The bytes go at once, as an erasure may come when this spool's owner is no longer running."""
-        with self._database.transaction():
-            self._database.each("DELETE FROM waiting WHERE number = ?", [[number] for number in numbers])
+        self._database.delete("waiting", "number", numbers)
         self._database.scrub()
 
-    def expire(self, oldest: float) -> int:
-        return len(self._database.rows("DELETE FROM waiting WHERE spooled < ? RETURNING 1", [oldest]))
+    def expire(self, retention_seconds: float | None) -> list[str]:
+        """Returns the camera of each cluster that went. The site's retention is remembered for when it is not known."""
+        remembered = self._database.get("retention_seconds")
+        if retention_seconds not in (None, remembered):
+            self._database.put("retention_seconds", retention_seconds)
+        expiry = self._clock.advance(time.time(), retention_seconds or remembered or DEFAULT_RETENTION_SECONDS)
+        old = self._database.rows(
+            "SELECT number, topic, camera FROM waiting WHERE spooled >= ? AND spooled < ?",
+            [expiry.sound_from, expiry.delete_before],
+        )
+        if old:
+            self.remove([number for number, _, _ in old])
+        return [camera for _, topic, camera in old if topic == Topic.CLUSTERS]
 
     def drop_erased(self, log: Log) -> None:
         erased, number, gone = Erasures.of(log), 0, []

@@ -7,8 +7,11 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
+from . import devices
 from .errors import PasserbyError, first_line
 from .settings import Settings
+
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
 
 class DownloadFailed(PasserbyError):
@@ -65,12 +68,17 @@ def onnx_session(model: bytes, name: str) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
-    available = onnxruntime.get_available_providers()
-    providers = [provider for provider in ("CUDAExecutionProvider", "CPUExecutionProvider") if provider in available]
+    index, providers = devices.cuda_index(), [CPU]
+    if wants_cuda := index is not None and CUDA in onnxruntime.get_available_providers():
+        onnxruntime.preload_dlls()  # pip puts CUDA's libraries where the loader does not look
+        providers = [(CUDA, {"device_id": index}), CPU]
     try:
-        return onnxruntime.InferenceSession(model, options, providers=providers)
+        session = onnxruntime.InferenceSession(model, options, providers=providers)
     except Exception as error:  # onnxruntime's errors share no base class
         raise PasserbyError(f"{name} is not a usable ONNX model: {first_line(error)}. Export it again.") from None
+    if wants_cuda and devices.is_demanded() and CUDA not in session.get_providers():
+        raise PasserbyError(f"onnxruntime cannot use CUDA device {index}. Check the driver, or use --set device=cpu.")
+    return session
 
 
 def local_backbone_weights(settings: Settings) -> Path | None:

@@ -2,8 +2,9 @@
 #   docker build -f deploy/Dockerfile -t passerby .
 #   docker build -f deploy/Dockerfile -t passerby:cuda --build-arg VARIANT=cuda .
 ARG VARIANT=cpu
+ARG BASE=python:3.12-slim-bookworm
 
-FROM python:3.12-slim-bookworm AS cpu
+FROM ${BASE} AS cpu
 # PyTorch's default build brings 5 GB of CUDA libraries. Name its CPU wheel index here to leave them out.
 ARG TORCH_INDEX=""
 ENV PIP_NO_CACHE_DIR=1
@@ -14,7 +15,8 @@ COPY . /source
 RUN pip install /source
 
 FROM cpu AS cuda
-RUN pip uninstall -y faiss-cpu onnxruntime && pip install faiss-gpu onnxruntime-gpu
+ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
+RUN pip uninstall -y faiss-cpu onnxruntime && pip install faiss-gpu "onnxruntime-gpu[cuda,cudnn]"
 
 FROM ${VARIANT} AS final
 RUN useradd --uid 10001 --user-group --home-dir /data passerby \

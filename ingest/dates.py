@@ -2,9 +2,9 @@
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 
 from dateutil import parser
 
@@ -22,50 +22,72 @@ MILLISECONDS_FROM = 1e11
 EXAMPLE = "2026-06-01T09:30:00Z"
 
 
-def parse_times(texts: Sequence[str], places: Sequence[str], settings: Settings) -> list[float]:
-    """One column of times. `places` says where each stands, for messages."""
-    numbers = [float(text.replace(",", ".")) for text in texts if NUMBER.fullmatch(text)]
-    if len(numbers) == len(texts) and SPREADSHEET_DAYS[0] <= min(numbers) <= max(numbers) < SPREADSHEET_DAYS[1]:
-        raise PasserbyError(f"{places[0]}: {texts[0]} could be seconds or a spreadsheet's days. Write it as {EXAMPLE}.")
-    texts = [DOTTED_CLOCK.sub(lambda clock: ":".join(filter(None, clock.groups())), text) for text in texts]
-    day_first = _day_first(texts, places, settings)
-    times = []
-    for text, place in zip(texts, places):
+class TimeColumn:
+    """The way in which one column writes its times. `cells` has each text with where it stands, for messages."""
+
+    def __init__(self, cells: Iterable[tuple[str, str]], settings: Settings) -> None:
+        self._settings, orders = settings, set()
+        days = unclear = None
+        could_be_days = True
+        for text, place in cells:
+            days = days or f"{place}: {text}"
+            could_be_days = could_be_days and bool(NUMBER.fullmatch(text))
+            could_be_days = could_be_days and SPREADSHEET_DAYS[0] <= float(text.replace(",", ".")) < SPREADSHEET_DAYS[1]
+            if not settings.date_order and (date := DAY_AND_MONTH.search(_with_colons(text))):
+                orders |= {order for order, part in ((True, date[1]), (False, date[2])) if int(part) > 12}
+                unclear = unclear or (int(date[1]) != int(date[2]) and f"{place}: {date[0]}")
+        if could_be_days:
+            raise PasserbyError(f"{days} could be seconds or a spreadsheet's days. Write it as {EXAMPLE}.")
+        if unclear and len(orders) != 1:  # one date that can be read only one way settles the column
+            raise PasserbyError(
+                f"{unclear} does not show whether the day or the month comes first. "
+                "Add --set date_order=day-first or --set date_order=month-first."
+            )
+        self._day_first = settings.date_order == "day-first" or True in orders
+
+    def read(self, text: str, place: str) -> tuple[float, float]:
+        """The earlier and the later time that it may mean. They differ in the hour that daylight saving repeats."""
         try:
-            seconds = _seconds(text, day_first, settings)
+            first, second = _seconds(_with_colons(text), self._day_first, self._settings)
         except (ValueError, OverflowError, parser.UnknownTimezoneWarning):
-            seconds = -1
-        if not 0 <= seconds < LAST_SECOND:
+            first = second = -1
+        if not 0 <= first < LAST_SECOND:
             raise PasserbyError(f"{place}: {text[:60]!r} is not a date and time since 1970. Write it as {EXAMPLE}.")
-        times.append(seconds)
-    return times
+        if first > second:
+            raise PasserbyError(
+                f"{place}: the clocks of {self._settings.timezone} skipped {text}. "
+                "Check the timezone setting, or add the time's offset from UTC, such as +01:00."
+            )
+        return first, second
 
 
-def _day_first(texts: Sequence[str], places: Sequence[str], settings: Settings) -> bool:
-    """One date that can be read only one way settles the column."""
-    if settings.date_order:
-        return settings.date_order == "day-first"
-    found = [(DAY_AND_MONTH.search(text), place) for text, place in zip(texts, places)]
-    dates = [(int(date[1]), int(date[2]), date[0], place) for date, place in found if date]
-    day_first, month_first = any(date[0] > 12 for date in dates), any(date[1] > 12 for date in dates)
-    unclear = [date for date in dates if date[0] != date[1]]
-    if unclear and day_first == month_first:
-        _, _, text, place = unclear[0]
-        raise PasserbyError(
-            f"{place}: {text} does not show whether the day or the month comes first. "
-            "Add --set date_order=day-first or --set date_order=month-first."
-        )
-    return day_first
+def parse_time(text: str, place: str, settings: Settings) -> float:
+    earlier, later = TimeColumn([(text, place)], settings).read(text, place)
+    if earlier != later:
+        raise repeated(earlier, later, place, settings)
+    return earlier
 
 
-def _seconds(text: str, day_first: bool, settings: Settings) -> float:
+def repeated(earlier: float, later: float, place: str, settings: Settings) -> PasserbyError:
+    first, second = (datetime.fromtimestamp(each, settings.timezone).isoformat() for each in (earlier, later))
+    return PasserbyError(f"{place}: that time came twice in {settings.timezone}. Write it as {first} or {second}.")
+
+
+def _with_colons(text: str) -> str:
+    return DOTTED_CLOCK.sub(lambda clock: ":".join(filter(None, clock.groups())), text)
+
+
+def _seconds(text: str, day_first: bool, settings: Settings) -> tuple[float, float]:
+    """By the offsets before and after any change of the clocks."""
     if NUMBER.fullmatch(text) and not COMPACT.fullmatch(text):
         number = float(text.replace(",", "."))
-        return number / 1000 if number >= MILLISECONDS_FROM else number
+        seconds = number / 1000 if number >= MILLISECONDS_FROM else number
+        return seconds, seconds
     if SHORT_AND_DASHED.match(text) and not settings.date_order:
         raise ValueError("the year is not clear")
     moment = _moment(text, day_first)
-    return (moment if moment.tzinfo else moment.replace(tzinfo=settings.timezone)).astimezone(UTC).timestamp()
+    moment = moment if moment.tzinfo else moment.replace(tzinfo=settings.timezone)
+    return moment.timestamp(), moment.replace(fold=1).timestamp()
 
 
 def _moment(text: str, day_first: bool) -> datetime:

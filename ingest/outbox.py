@@ -12,6 +12,7 @@ from ..core.clusters import publish_clusters
 from ..core.errors import PasserbyError
 from ..core.log import BrokerAway, Log, Message, TooLarge, Topic
 from ..core.records import CameraHealth, Cluster, FinishedSource, decode, encode
+from ..core.retention import expire_folder
 from ..core.settings import Settings
 from ..core.spool import Spool
 
@@ -30,7 +31,11 @@ class Outbox:
     def __init__(self, log: Log, settings: Settings, stop: threading.Event) -> None:
         self._log, self._stop, self._limit = log, stop, settings.spool_megabytes * 1e6
         self._spool = Spool(settings.data, settings.topic_prefix) if settings.kafka else None
-        self._retention_seconds = time.time() - log.expire()
+        self._retention_seconds: float | None = None  # until the broker has told it
+        self.erased = 0  # clusters that were sent, and not published as an erasure covers them
+        self._incomplete: set[str] = set()  # cameras that lost a cluster since their last file ended
+        if not self._spool:
+            expire_folder(log)
         self.health: dict[str, tuple[float | None, str]] = {}  # each live camera's last frame and problem
         self.lost: list[str] = []  # the last complaint of each kind
         self._complained: dict[str, float] = {}
@@ -54,12 +59,16 @@ class Outbox:
 
     def finish(self, key: str, source: FinishedSource) -> None:
         """Mark a file as done, behind its clusters."""
-        if self.lost:
-            return
         if self._spool is None:
-            self._log.put(Topic.SOURCES, key, source)
+            self._mark_finished(Message(key, encode(source), source.camera))
         else:
-            self._spooled(Topic.SOURCES, [Message(key, encode(source))])
+            self._spooled(Topic.SOURCES, [Message(key, encode(source), source.camera)])
+
+    def _mark_finished(self, message: Message) -> None:
+        """Unless the file lost a cluster, which makes it worth reading again."""
+        if message.camera not in self._incomplete:
+            self._log.publish(Topic.SOURCES, [message])
+        self._incomplete.discard(message.camera)
 
     def drain(self) -> bool:
         """Wait for the broker to take everything; only briefly, once asked to stop. Returns whether it did."""
@@ -87,9 +96,10 @@ class Outbox:
 
     def _publish(self, clusters: Sequence[Cluster]) -> None:
         try:
-            publish_clusters(self._log, clusters)
+            self.erased += len(clusters) - publish_clusters(self._log, clusters)
         except TooLarge as error:
             if len(clusters) == 1:
+                self._incomplete.add(clusters[0].camera)
                 return self._lose(1, "oversized", str(error))
             for cluster in clusters:
                 self._publish([cluster])
@@ -118,21 +128,29 @@ class Outbox:
     def _send_some(self) -> bool:
         if self._spool is None:
             return False
-        if expired := self._spool.expire(time.time() - self._retention_seconds):
-            self._lose(expired, "expired", "They waited in the spool for longer than retention_days.")
+        if expired := self._spool.expire(self._retention_seconds):
+            self._incomplete.update(expired)
+            self._lose(len(expired), "expired", "They waited in the spool for longer than retention_days.")
+        if self._retention_seconds is None:
+            self._expire()
         waiting = self._spool.oldest(SENT_AT_ONCE)
         for topic, run in groupby(waiting, lambda each: each[1]):
             numbers, _, messages = zip(*run)
             if topic is Topic.CLUSTERS:
                 self._publish([decode(message.value, Cluster) for message in messages])
-            elif not self.lost:  # a file that lost clusters is worth reading again
-                self._log.publish(topic, messages)
+            else:
+                for message in messages:
+                    self._mark_finished(message)
             self._spool.remove(numbers)
         metrics.SPOOL_BYTES.set(self._spool.bytes_used() if waiting else 0)
         return bool(waiting)
 
+    def _expire(self) -> None:
+        self._log.expire()
+        self._retention_seconds = self._log.retention_seconds()
+
     def _report_health(self) -> bool:
-        self._retention_seconds = time.time() - self._log.expire()
+        self._expire()
         states = self.health.copy().items()
         self._log.publish(
             Topic.CAMERAS, [Message(name, encode(CameraHealth(time.time(), *state))) for name, state in states]

@@ -8,23 +8,25 @@ from functools import partial
 from itertools import chain, takewhile
 
 from ..core import metrics
-from ..core.errors import PasserbyError, first_line
+from ..core.errors import PasserbyError, described, first_line
 from ..core.log import Log, Topic
 from ..core.progress import SILENT, Progress
 from ..core.records import Cluster, FinishedSource, digest
 from ..core.settings import Settings
 from ..core.times import iso
-from ..core.workers import run_together
+from ..core.workers import keep_running, run_together
 from .clustering import ClusterBuilder
 from .frames import Frame
 from .live import LiveVideo
 from .outbox import Outbox
 from .recordings import open_source
 from .sources import Source
-from .video import BadVideo, Recording
+from .video import BadVideo, PasswordRefused, Recording
 from .watching import Watcher
 
 MAX_RECONNECT_SECONDS = 4.0
+# Common cameras lock an account after five wrong passwords. One quick try allows for a camera that is still starting.
+REFUSED_SECONDS = (60.0, 1800.0)
 SPARSE_SECONDS = 1.1
 
 
@@ -32,6 +34,7 @@ SPARSE_SECONDS = 1.1
 class IngestReport:
     frames: int = 0
     clusters: int = 0
+    clusters_erased: int = 0  # found, and not published, as an erasure covers them
     skipped_files: int = 0  # ingested before
     failures: list[str] = field(default_factory=list)
 
@@ -60,13 +63,23 @@ def ingest(
     if len(streams) > len({source.camera for source in streams}):
         raise PasserbyError("Two live sources have the same camera name. Name each one: NAME=URL.")
     stop = stop or threading.Event()
-    finished = set() if again or not files else set(log.table(Topic.SOURCES, FinishedSource))
+
+    def finished_files() -> set[str]:
+        return set() if again or not files else set(log.table(Topic.SOURCES, FinishedSource))
+
+    def read_files() -> None:
+        """Beside live cameras, which must not wait for the broker, the files wait for it."""
+        finished = keep_running(finished_files, "Ingest", stop, lambda error: not streams)
+        run.read_files(files, finished or set())
+
     with Watcher(settings) as watcher, Outbox(log, settings, stop) as outbox:
         run = _Run(outbox, settings, watcher, start, stop, progress)
-        run_together([partial(run.read_files, files, finished), *(partial(run.follow, each) for each in streams)], stop)
+        run_together([read_files, *(partial(run.follow, each) for each in streams)], stop)
         if not outbox.drain():
             progress.say(f"Kafka is still away. The rest is safe in {settings.data}, and the next ingest sends it.")
         run.report.failures += outbox.lost
+        run.report.clusters_erased = min(outbox.erased, run.report.clusters)  # the spool may hold an earlier run's
+        run.report.clusters -= run.report.clusters_erased
     return run.report
 
 
@@ -88,6 +101,9 @@ class _Run:
                 self._fail(str(error))
             except OSError as error:
                 self._fail(f"Cannot read {source.label}: {first_line(error)}. Check the file and its disk.")
+            except Exception as error:  # such as a full disk; live cameras and the other stages go on
+                metrics.STAGE_FAULTS.labels("ingest").inc()
+                self._fail(f"{source.label} was not finished. {described(error)}")
 
     def _read_file(self, source: Source, finished: set[str]) -> None:
         with open_source(source, self.settings) as video:
@@ -133,16 +149,20 @@ class _Run:
             metrics.CLUSTERS_PUBLISHED,
         ):
             metric.labels(camera)  # so that a camera that never answers shows too
+        refusals = 0
         while not self.stop.is_set():
+            wait = None
             try:
                 with LiveVideo(source) as video:
                     if not video.is_live:
                         self._read_download(video)
                         return
                     self.progress.say(f"{source.label}: live as camera {source.camera}.")
-                    pause, complaint = 0.5, None
+                    pause, complaint, refusals = 0.5, None, 0
                     self._read_live(video)
                 problem = f"{source.label} stopped sending."
+            except PasswordRefused as error:
+                problem, wait, refusals = str(error), REFUSED_SECONDS[min(refusals, 1)], refusals + 1
             except BadVideo as error:
                 problem = str(error)
             except Exception as error:  # whatever one camera's pictures cause, the others go on
@@ -153,9 +173,10 @@ class _Run:
                 metrics.RECONNECTS.labels(camera).inc()
                 self.outbox.health[camera] = (self.outbox.health.get(camera, (None,))[0], problem)
                 if problem != complaint:
-                    self.progress.say(f"{problem} Trying again until it answers.")
+                    how = "seldom, so as not to lock the account" if wait else "until it answers"
+                    self.progress.say(f"{problem} Trying again {how}.")
                 pause, complaint = min(2 * pause, MAX_RECONNECT_SECONDS), problem
-                self.stop.wait(pause)
+                self.stop.wait(wait or pause)
 
     def _read_download(self, video: Recording) -> None:
         try:

@@ -32,13 +32,14 @@ class Source:
     given_name: str = ""
     is_file: bool = True
     pictures: tuple[Path, ...] = field(default=(), repr=False)  # of a folder that is read as one video
+    tls_verify: bool = True
+    tls_ca_file: Path | None = None
 
 
 def site_sources(arguments: Sequence[str] | None, settings: Settings) -> list[Source]:
     """The command's sources if it has any, else the config file's cameras."""
-    sources = (
-        parse_sources(arguments) if arguments else [configured_source(each) for each in settings.cameras if each.url]
-    )
+    sources = [_with_tls(each, settings.camera(each.camera)) for each in parse_sources(arguments or [])]
+    sources = sources if arguments else [configured_source(each) for each in settings.cameras if each.url]
     if not sources:
         raise PasserbyError("There is nothing to watch. Name a SOURCE, or give --config a file with [[cameras]].")
     return sources
@@ -53,6 +54,7 @@ def configured_source(camera: Camera) -> Source:
         )
     if others:
         raise PasserbyError(f"The camera {camera.name} names a folder. Give folders to the command, as NAME=FOLDER.")
+    source = _with_tls(source, camera)
     if (password := _password(camera)) is None:
         return source
     secret = quote(password, safe="")
@@ -61,6 +63,10 @@ def configured_source(camera: Camera) -> Source:
     if not (user := re.match(r"\w+://[^/:@]+(?=@)", location)):
         raise PasserbyError(f"The camera {camera.name} has a password but no user. Write its url as rtsp://USER@HOST/.")
     return replace(source, location=f"{user[0]}:{secret}{location[user.end() :]}")
+
+
+def _with_tls(source: Source, camera: Camera) -> Source:
+    return replace(source, tls_verify=camera.tls_verify, tls_ca_file=camera.tls_ca_file)
 
 
 def _password(camera: Camera) -> str | None:

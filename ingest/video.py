@@ -1,5 +1,6 @@
 """The decoder: the only module that knows PyAV."""
 
+import ssl
 import threading
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from typing import Any, Self
 
 import av
 import av.error
+import certifi
 import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
@@ -34,6 +36,10 @@ _per_thread = threading.local()
 
 class BadVideo(PasserbyError):
     """A source that cannot be read, or not to its end."""
+
+
+class PasswordRefused(BadVideo):
+    """Each further try may count towards locking the account."""
 
 
 class _Decoded(Frame):
@@ -109,6 +115,10 @@ class Video(Recording):
         if not self._stream.codec_context:
             self._container.close()
             raise BadVideo(f"{source.label} has a codec that FFmpeg cannot decode. Export it as H.264.")
+        if self._stream.width * self._stream.height > MAX_FRAME_PIXELS:
+            size = f"{self._stream.width}x{self._stream.height}"
+            self._container.close()
+            raise BadVideo(f"{source.label} has frames of {size}, and the limit is 8192x4320. Export it smaller.")
         self._stream.codec_context.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
         self._stream.thread_type, self._stream.thread_count = "AUTO", min(threads, 8)
         self._frame_seconds = float(1 / (self._stream.guessed_rate or 25))
@@ -196,12 +206,19 @@ class Video(Recording):
         self._container.close()
 
 
+def _tls_options(source: Source) -> dict[str, str]:
+    """Both are always given: FFmpeg's default differs between versions, and PyAV's build knows no system's folders."""
+    authorities = source.tls_ca_file or ssl.get_default_verify_paths().cafile or certifi.where()
+    return {"tls_verify": "1", "ca_file": str(authorities)} if source.tls_verify else {"tls_verify": "0"}
+
+
 def _open(source: Source) -> InputContainer:
     path = Path(source.location)
     if source.is_file and not path.is_file():
         raise BadVideo(f"{source.label} does not exist, or is not a file. Check the path.")
     if source.is_file and not path.stat().st_size:
         raise BadVideo(f"{source.label} is empty. Copy or export the file again.")
+    kind = BadVideo
     try:
         if source.is_file:
             # The prefix keeps FFmpeg from taking a name with a colon for a protocol.
@@ -209,17 +226,19 @@ def _open(source: Source) -> InputContainer:
         return av.open(
             source.location,
             format=None if "://" in source.location else "v4l2",
-            options={"rtsp_transport": "tcp", "analyzeduration": "1000000"},
+            options={"rtsp_transport": "tcp", "analyzeduration": "1000000"} | _tls_options(source),
             timeout=TIMEOUT_SECONDS,
             metadata_errors="replace",
         )
     # PyAV's errors quote the URL with its password, so only `strerror` is passed on, and no cause is chained.
     except (av.error.HTTPUnauthorizedError, av.error.HTTPForbiddenError):
-        problem = "refused the user name or password. Correct them."
+        kind, problem = PasswordRefused, "refused the user name or password. Correct them."
     except av.error.ExitError:
         problem = f"did not answer within {TIMEOUT_SECONDS:.0f} s. Check the address and the camera."
     except av.error.FFmpegError as error:
         problem = f"cannot be opened: {error.strerror}. Check the address or path, and its permissions."
         if isinstance(error, av.error.InvalidDataError | av.error.EOFError):
             problem = "is not a video, or is cut short before its index. Copy or export it again."
-    raise BadVideo(f"{source.label} {problem}")
+        elif source.tls_verify and source.label.lower().startswith(("https:", "rtsps:", "rtmps:")):
+            problem += " If its certificate is its own, give the camera a tls_ca_file, or tls_verify = false."
+    raise kind(f"{source.label} {problem}")

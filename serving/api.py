@@ -14,12 +14,13 @@ from .access import Tokens
 from .framing import ChooseAPerson
 from .guard import Guard, problem
 from .node import Node
+from .readiness import LogProbe
 from .routes import routes
 
 STATUS_OF = {BadImage: 400, NotFound: 404, BadRequest: 422}
 
 
-def create_app(node: Node) -> FastAPI:
+def create_app(node: Node, probe: LogProbe) -> FastAPI:
     app = FastAPI(title="passerby", version="1", openapi_url="/v1/openapi.json", docs_url=None, redoc_url=None)
     app.add_middleware(Guard, Tokens(node.log))
 
@@ -27,6 +28,8 @@ def create_app(node: Node) -> FastAPI:
     async def explain(_: Request, error: PasserbyError) -> Response:
         if isinstance(error, ChooseAPerson):
             return problem(422, str(error), image=error.image, people=[asdict(each) for each in error.people])
+        if type(error) not in STATUS_OF:
+            probe.suspect()
         return problem(STATUS_OF.get(type(error), 503), str(error))
 
     @app.exception_handler(RequestValidationError)
@@ -40,9 +43,10 @@ def create_app(node: Node) -> FastAPI:
 
     @app.get("/readyz")
     async def ready(response: Response) -> dict[str, bool]:
-        """503 until the node has caught up with the log."""
-        response.status_code = 200 if node.caught_up else 503
-        return {"ready": node.caught_up}
+        """503 until the node has caught up with the log, and whenever the log would make searches fail."""
+        is_ready = node.caught_up and probe.is_well
+        response.status_code = 200 if is_ready else 503
+        return {"ready": is_ready}
 
     @app.get("/metrics", response_class=Response)
     def prometheus_metrics() -> Response:

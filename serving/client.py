@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from numbers import Real
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
@@ -29,6 +30,10 @@ class Client:
         self._http = httpx.Client(base_url=f"{url.rstrip('/')}/v1", headers=headers, timeout=timeout_seconds)
 
     def search(self, *images: bytes | str | Path, **fields: Any) -> dict[str, Any]:
+        """A `box` is the API's text or four numbers. For several images, give a list of those."""
+        if not isinstance(boxes := fields.get("box"), str | None):
+            boxes = [boxes] if all(isinstance(each, Real) for each in boxes) and len(boxes) else boxes
+            fields["box"] = [each if isinstance(each, str) else ",".join(map(str, each)) for each in boxes]
         return self._ask("POST", "/search", files=[_upload(each) for each in images], data=_plain(fields)).json()
 
     def people(self, frame: bytes | str | Path) -> list[dict[str, Any]]:

@@ -1,12 +1,11 @@
 """Clusters as files to hand on. Users' text stays text in both."""
 
-import csv
 import io
 from collections.abc import Sequence
 from html import escape
 
 from ..core.gallery import Gallery
-from ..core.manifest import as_text
+from ..core.manifest import write_table
 from ..core.records import spread
 from .framing import data_url
 from .results import Shown
@@ -20,9 +19,7 @@ img { height: 160px; margin-right: 2px; }"""
 def as_csv(clusters: Sequence[Shown], model: str) -> str:
     text = io.StringIO()
     rows = [(each.cluster, each.identity or "", each.camera, each.start, each.end, model) for each in clusters]
-    csv.writer(text).writerows(
-        [("cluster", "identity", "camera", "start", "end", "model"), *(map(as_text, row) for row in rows)]
-    )
+    write_table(text, [("cluster", "identity", "camera", "start", "end", "model"), *rows])
     return "\ufeff" + text.getvalue()  # without the mark, spreadsheets misread names beyond ASCII
 
 

@@ -9,9 +9,10 @@ from typing import Self
 from ..core import metrics
 from ..core.answers import Answers
 from ..core.audit import Asker, note
+from ..core.clock import Expiry
 from ..core.database import lock_beside, try_lock
 from ..core.embedder import Embedder, Picture, fit_to, unit
-from ..core.errors import BadRequest, NotFound, PasserbyError
+from ..core.errors import BadRequest, NotFound, PasserbyError, no_such_cluster
 from ..core.gallery import EVERYTHING, Filter, Gallery, Indexed, Sighting
 from ..core.identities import Identities
 from ..core.images import is_featureless
@@ -39,11 +40,12 @@ class Node:
     """One node keeps a data folder's index. While a server does, other nodes there only read it.
 
     Args:
-        lasting: this node is a server. Other nodes take turns, so each sees the gallery caught up.
+        lasting: this node is a server. Other nodes take turns, so each sees the gallery caught up, and they only
+            hide what has expired.
     """
 
     def __init__(self, log: Log, settings: Settings, lasting: bool = False) -> None:
-        self.log, self.settings = log, settings
+        self.log, self.settings, self._expires = log, settings, lasting
         self._turn, self._writing = lock_beside(settings.data / "turn"), lock_beside(settings.data / "gallery")
         self._turn.acquire()
         self._writes = try_lock(self._writing)
@@ -53,6 +55,14 @@ class Node:
                 raise PasserbyError(
                     f"Another server is using {settings.data}. Stop it, or give this one its own --data."
                 )
+        try:
+            self._open(resume=lasting or not self._writes)
+        except BaseException:  # so that another attempt can take the locks
+            self._release()
+            raise
+
+    def _open(self, resume: bool) -> None:
+        log, settings = self.log, self.settings
         self.gallery, self.identities = Gallery(settings.data), Identities(settings.data)
         self.answers, self._identity_map = Answers(log), IdentityMap()
         self._mapped: Refinement | None = None
@@ -60,7 +70,7 @@ class Node:
         self._next: Space | None = None
         self.caught_up = False
         self.refinement: Refinement | None = None
-        self._space = self._space_of(self._first_model(resume=lasting or not self._writes))
+        self._space = self._space_of(self._first_model(resume))
         self._erasures, self._saved_at = self.gallery.position("erasures"), time.monotonic()
 
     @property
@@ -125,7 +135,7 @@ class Node:
         """In time order. An unknown name is an error."""
         found = self.gallery.named(names) if names else []
         if unknown := set(names) - {each.id for each in found}:
-            raise NotFound(f"There is no cluster {min(unknown)!r}. It may have been erased, or have expired.")
+            raise no_such_cluster(min(unknown))
         return found
 
     def crops_of(self, cluster: str | None, identity: str | None) -> tuple[list[Picture], list[str]]:
@@ -133,7 +143,7 @@ class Node:
         names = [cluster] if cluster else [each.id for each in spread(self.timeline(identity or ""), QUERY_CROPS)]
         clusters = [each for name in names if (each := self.gallery.by_id(name))]
         if not clusters:
-            raise NotFound(f"There is no cluster {names[0]!r}. It may have been erased, or have expired.")
+            raise no_such_cluster(names[0])
         crops = spread([(crop.jpeg, each.camera) for each in clusters for crop in each.crops], QUERY_CROPS)
         return [jpeg for jpeg, _ in crops], [camera for _, camera in crops]
 
@@ -149,6 +159,7 @@ class Node:
     def catch_up(self, progress: Progress = SILENT) -> None:
         """Index all that the log holds, with the served model."""
         if not self._writes:
+            self.gallery.hide(self.log.expiry())
             self._read_what_the_server_indexed()
             return self._follow_people()
         total = self.gallery.count() + self.log.lag(Topic.CLUSTERS, self.gallery.position())
@@ -161,13 +172,15 @@ class Node:
         while not stop.is_set():
             if not patiently(self._step, "Serving", stop):
                 stop.wait(IDLE_SECONDS)
-        with suppress(PasserbyError):  # the next start is only slower without it
+        with suppress(PasserbyError, OSError):  # the next start is only slower without it
             self._forget_removed()
             self._space.save()
 
     def _step(self) -> bool:
         """A little of each job, so that a re-index never holds up new clusters. Returns whether any was left."""
+        expiry = self._expire() if self._expires else self.log.expiry()  # first, as it makes room on a full disk
         behind = self.gallery.follow(self.log)
+        self.gallery.hide(expiry)
         self._forget_removed()
         grew = self._space.advance(in_use=self.caught_up)
         if not behind and not self.gallery.after(self._space.up_to, 1):
@@ -179,6 +192,11 @@ class Node:
                 self._space.save()
         self._record_progress()
         return self._change_model() or grew or behind
+
+    def _expire(self) -> Expiry:
+        self.gallery.expire(expiry := self.log.expire())
+        self.identities.expire(expiry)
+        return expiry
 
     def _follow_people(self) -> None:
         self.answers.follow()
@@ -254,5 +272,8 @@ class Node:
     def __exit__(self, *_: object) -> None:
         self.gallery.close()
         self.identities.close()
+        self._release()
+
+    def _release(self) -> None:
         self._writing.release()
         self._turn.release()

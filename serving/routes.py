@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Form, HTTPException, Query, Request, Response, UploadFile
 from fastapi.security import HTTPBearer
 
-from ..core.audit import Asker, note
+from ..core.audit import Asker, CropDownloads, note
 from ..core.builds import faiss_build
 from ..core.erasing import Target, erase
 from ..core.errors import BadRequest, NotFound
@@ -43,8 +43,19 @@ Operator = Annotated[Token, _needs("operator")]
 Admin = Annotated[Token, _needs("admin")]
 
 
+async def _refuse_unknown_parameters(request: Request) -> None:
+    """A misspelt filter must not pass for one that keeps everything."""
+    if request.query_params:
+        operation = request.app.openapi()["paths"][request.scope["route"].path_format][request.method.lower()]
+        known = [each["name"] for each in operation.get("parameters", ()) if each["in"] == "query"]
+        if unknown := set(request.query_params) - set(known):
+            fix = f"Choose from {', '.join(known)}" if known else "This route takes none in its address"
+            raise BadRequest(f"There is no parameter {min(unknown)[:100]!r}. {fix}.")
+
+
 def routes(node: Node) -> APIRouter:
-    router = APIRouter(prefix="/v1", dependencies=[Depends(HTTPBearer(auto_error=False))])  # tells OpenAPI of the token
+    bearer = HTTPBearer(auto_error=False)  # tells OpenAPI of the token
+    router = APIRouter(prefix="/v1", dependencies=[Depends(bearer), Depends(_refuse_unknown_parameters)])
     _add_finding(router, node)
     _add_acting(router, node)
     _add_state(router, node)
@@ -53,6 +64,7 @@ def routes(node: Node) -> APIRouter:
 
 def _add_finding(router: APIRouter, node: Node) -> None:
     framer, decoding = Framer(node.settings), threading.Semaphore(WORKING_AT_ONCE)
+    downloads = CropDownloads(node.log)
 
     def person_in(place: int, upload: UploadFile, box: str) -> Any:
         try:
@@ -109,11 +121,12 @@ def _add_finding(router: APIRouter, node: Node) -> None:
         )
 
     @router.get("/clusters/{cluster:path}/crops/{number}", response_class=Response)
-    def crop(_: Viewer, cluster: str, number: int) -> Response:
+    def crop(token: Viewer, cluster: str, number: int, reason: Annotated[schemas.Reason, Query()] = "") -> Response:
         """One of a cluster's crops as JPEG, counted from 0."""
         found = node.gallery.by_id(cluster)
         if not found or not 0 <= number < len(found.crops):
             raise NotFound("There is no such crop. It may have been erased, or have expired.")
+        downloads.note(Asker(token.name, reason), cluster, node.model)
         return Response(found.crops[number].jpeg, media_type="image/jpeg")
 
     @router.get("/clusters/{cluster:path}")

@@ -21,13 +21,17 @@ Name = Annotated[str, Field(min_length=1, max_length=200)]
 Reason = Annotated[str, Field(max_length=MAX_REASON_CHARACTERS, description="Kept in the audit log")]
 
 
-class Listing(BaseModel):
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid")  # a misspelt field must not widen a search or an erasure
+    reason: Reason = ""
+
+
+class Listing(_Strict):
     cameras: list[Name] = Field([], max_length=1000, description="Only clusters from these")
     since: AwareDatetime | None = None
     until: AwareDatetime | None = None
     limit: int = Field(10, ge=1, le=MAX_MATCHES)
     offset: int = Field(0, ge=0, le=MAX_OFFSET)
-    reason: Reason = ""
 
     @property
     def only(self) -> Filter:
@@ -47,11 +51,6 @@ class SearchForm(Listing):
     identity: Name | None = None
     confirmed: list[Name] = Field([], max_length=MAX_ANSWERED, description="Clusters that are this person")
     rejected: list[Name] = Field([], max_length=MAX_ANSWERED, description="Clusters that are someone else")
-
-
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid")  # a misspelt field must not widen an erasure
-    reason: Reason = ""
 
 
 class Pair(_Strict):

@@ -15,6 +15,7 @@ from ..core.workers import run_together
 from .access import Tokens
 from .api import create_app
 from .node import Node
+from .readiness import LogProbe
 
 MAX_CONNECTIONS = 1024
 
@@ -29,7 +30,7 @@ def serve(log: Log, settings: Settings, stop: threading.Event, progress: Progres
     """Answer searches and follow the log until `stop` is set."""
     with _listen(settings) as listener, Node(log, settings, lasting=True) as node:
         metrics.expose(settings.data, settings.host, None)
-        tokens = Tokens(log)
+        tokens, probe = Tokens(log), LogProbe(log)
         if tokens.all():
             progress.say(f"Search at {page_address(settings)} (for a token: passerby tokens create NAME)")
         else:
@@ -37,7 +38,7 @@ def serve(log: Log, settings: Settings, stop: threading.Event, progress: Progres
             progress.say(f"Sign in at this address, which is shown once: {page_address(settings, token)}")
         server = uvicorn.Server(
             uvicorn.Config(
-                create_app(node),
+                create_app(node, probe),
                 log_config=None,
                 log_level="warning",
                 limit_concurrency=MAX_CONNECTIONS,
@@ -51,6 +52,7 @@ def serve(log: Log, settings: Settings, stop: threading.Event, progress: Progres
             finally:
                 server.should_exit = True
 
+        threading.Thread(target=probe.run, args=(stop,), daemon=True).start()
         run_together([follow, lambda: server.run([listener])], stop)
 
 

@@ -17,6 +17,7 @@ from . import snapshots
 from .calibration import SAMPLE, Calibration, calibrate
 
 CALIBRATION_KEY = "calibration by strangers"
+REVISION = 2  # raise it when saved indexes or calibrations must be made again
 CACHED_PER_STEP = 4096
 EMBEDDED_PER_STEP = 64
 RECALIBRATION_SHARE = 0.25  # of the sample that must be new
@@ -28,7 +29,7 @@ class Space:
     def __init__(self, model: Embedder, gallery: Gallery, settings: Settings) -> None:
         self.model, self._gallery, self._settings = model, gallery, settings
         self.features = Features(gallery, model)
-        self._label = digest(gallery.identity, model.name, model.backbone.sha256, model.head.projection.shape)
+        self._label = digest(REVISION, gallery.identity, model.name, model.backbone.sha256, model.head.projection.shape)
         self.index, self.up_to = snapshots.load(gallery.folder, self._label) or (
             Index(model.head.projection.shape[1]),
             0,
@@ -38,6 +39,7 @@ class Space:
         self._saved = (self.up_to, len(self.index))
         if self.up_to:
             self.index.remove(np.setdiff1d(self.index.numbers, gallery.numbers(), assume_unique=True))
+        self._hidden: int | None = None
         self._calibrated_at, self._calibrated_size, self.calibration = 0, 0, Calibration()
         if stored := gallery.database.get(CALIBRATION_KEY):
             label, at, size, calibration = decode(stored, tuple[str, int, int, Calibration])
@@ -64,12 +66,15 @@ class Space:
                 if 0 <= delay < LIVE_SECONDS:
                     metrics.SEARCHABLE_SECONDS.observe(delay)
         self.up_to = ready[-1].number if ready else self.up_to
+        if (hidden := self._gallery.count_hidden(self.up_to)) != self._hidden:
+            self.index.hide(self._gallery.hidden_numbers())
+            self._hidden = hidden
         return bool(ready or (may_embed and waiting))
 
     def settle(self, answers: Callable[[], Sequence[Answer]]) -> None:
         """What is worth doing only when all has been indexed."""
         self.index.tidy()
-        held = min(len(self.index), SAMPLE)
+        held = min(len(self.index) - (self._hidden or 0), SAMPLE)
         due = min(RECALIBRATION_SHARE * held, math.inf if self.calibration.strangers else RETRY_CLUSTERS)
         if max(self.up_to - self._calibrated_at, abs(held - self._calibrated_size)) > due:
             self.calibration = calibrate(self._gallery, self.model, self.up_to, answers(), self._settings)

@@ -1,4 +1,5 @@
 import os
+import subprocess
 import uuid
 
 import hypothesis
@@ -18,8 +19,8 @@ for name in [name for name in os.environ if name.startswith("PASSERBY_") and nam
 
 
 @pytest.fixture
-def settings(tmp_path):
-    return Settings(data=tmp_path / "data", detector=scenes.DETECTOR)
+def settings(tmp_path, request):
+    return Settings(data=tmp_path / "data", detector=scenes.DETECTOR, **getattr(request, "param", {}))
 
 
 @pytest.fixture
@@ -44,3 +45,13 @@ def base():
 @pytest.fixture(scope="session")
 def clip(tmp_path_factory):
     return scenes.write_video(tmp_path_factory.mktemp("clip") / "hall.avi", scenes.crowd())
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """A real file system of 40 MB."""
+    (folder := tmp_path / "disk").mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=40m", "tmpfs", folder], capture_output=True).returncode:
+        pytest.skip("this user may not mount a file system")
+    yield folder
+    subprocess.run(["umount", "--lazy", folder], check=True)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .association import affinity, assign, colour_agreement
 from .boxes import from_centre_form, shared_area, sizes, to_centre_form
@@ -19,6 +20,7 @@ SPARSE_SECONDS = 0.3  # between looks; with less, boxes need less widening
 LEAST_WIDENING = 0.3
 COLOUR_MEMORY = 0.7
 TRACKS_FOR_A_JOLT = 5
+MAX_DETECTIONS = 2000  # in one frame; matching grows with the square of it
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class Tracker:
         return from_centre_form(np.array(states).reshape(-1, 8))
 
     def update(
-        self, time: float, detections: np.ndarray, colours: np.ndarray | None = None, warp: np.ndarray | None = None
+        self, time: float, detections: ArrayLike, colours: np.ndarray | None = None, warp: np.ndarray | None = None
     ) -> list[Sighting]:
         """`detections` has rows of left, top, right, bottom, score.
 
@@ -70,6 +72,9 @@ class Tracker:
         previous = time if self._time is None else self._time
         if time < previous:
             raise ValueError(f"time {time} is before the last update's, {previous}")
+        detections = np.asarray(detections) if np.size(detections) else np.zeros((0, 5))
+        if detections.ndim != 2 or detections.shape[1] < 5 or len(detections) > MAX_DETECTIONS:
+            raise ValueError(f"detections has the shape {detections.shape}; give up to {MAX_DETECTIONS} rows of five")
         self._time = time
         usable = np.isfinite(detections).all(1) & (sizes(detections) >= 1).all(1)
         detections, colours = detections[usable], np.zeros((usable.sum(), 0)) if colours is None else colours[usable]

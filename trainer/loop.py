@@ -17,12 +17,12 @@ from ..core.embedder import Embedder, Fold
 from ..core.erasures import Erasures
 from ..core.errors import PasserbyError
 from ..core.groups import effective_count
-from ..core.log import BrokerAway, Log, Topic
+from ..core.log import BrokerAway, Log, Topic, needs_the_user
 from ..core.models import Models, base_model
 from ..core.progress import SILENT, Progress
 from ..core.records import Cluster, Verdict, digest
 from ..core.settings import Settings
-from ..core.workers import patiently
+from ..core.workers import keep_running, patiently
 from .augment import with_second_views
 from .checkpoint import Checkpoint, Standing
 from .cross_validation import cross_validated
@@ -74,10 +74,18 @@ def train(
         lock = lock_beside(settings.data / "trainer")
         if not try_lock(lock):
             raise PasserbyError(f"Another trainer is using {settings.data}. Stop it, or give this one its own --data.")
-        try:
+        schedule = Schedule(once, deadline, stop or threading.Event())
+
+        def from_checkpoint() -> TrainingReport:
             with closing(Checkpoint(settings.data)) as checkpoint:
-                schedule = Schedule(once, deadline, stop or threading.Event())
-                report = _Trainer(log, settings, team, checkpoint, schedule, progress).run()
+                return _Trainer(log, settings, team, checkpoint, schedule, progress).run()
+
+        def is_fatal(error: Exception) -> bool:
+            """A run that ends has someone to tell, and torchrun starts its processes again itself."""
+            return once or team.size > 1 or needs_the_user(error) or time.monotonic() > deadline
+
+        try:
+            report = keep_running(from_checkpoint, "Training", schedule.stop, is_fatal)
             team.from_leader(None)
             return report
         finally:
@@ -119,7 +127,10 @@ class _Trainer:
     def run(self) -> TrainingReport:
         schedule = self._schedule
         while not schedule.stop.is_set():
-            worked = self._round() if schedule.once else patiently(self._round, "Training", schedule.stop)
+            # Any other fault may leave the round half done, so `train` goes back to the checkpoint.
+            worked = (
+                self._round() if schedule.once else patiently(self._round, "Training", schedule.stop, PasserbyError)
+            )
             if not (worked and self._learner.unjudged) and (
                 not schedule.fits_a_round() or (schedule.once and not worked)
             ):

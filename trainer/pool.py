@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from ..core.clock import Expiry
 from ..core.clusters import Arrival
 from ..core.erasures import Erasures
 from ..core.records import Cluster, digest, spread
@@ -64,10 +65,14 @@ class Pool:
             self._remove(cluster.id)
         return bool(erased)
 
-    def trim(self, oldest_published: float) -> None:
+    def trim(self, expiry: Expiry) -> None:
         """Drop what has expired. Then, past the newest share, the camera with the most gives up a cluster by lot."""
-        for name in [name for name, member in self.members.items() if member.published < oldest_published]:
-            self._remove(name)
+        for name, member in list(self.members.items()):
+            if (published := expiry.corrected(member.published)) < expiry.delete_before:
+                self._remove(name)
+            elif published != member.published:
+                self.members[name] = replace(member, published=published)
+                self.changed.add(name)
         if len(self.members) <= self.capacity:
             return
         by_camera: dict[str, list[tuple[float, str]]] = defaultdict(list)

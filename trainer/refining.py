@@ -58,8 +58,11 @@ def refine(
         closing(Gallery(settings.data)) as gallery,
         closing(Identities(settings.data)) as identities,
     ):
+        gallery.expire(expiry := log.expire())
+        identities.expire(expiry)
         while gallery.follow(log):
             _check(stop)
+        gallery.hide(expiry)
         if answers_file:
             publish_answers(answers_file, gallery, log)
         last, answers, model = identities.follow(log), read_answers(log), Models(log, settings).load()

@@ -131,7 +131,7 @@ class _Model(nn.Module):
         self.projection = nn.Parameter(torch.zeros(projection_shape))
 
     def forward(self, pixels: Tensor, dropout_share: float) -> Tensor:
-        mixed = pixels.is_cuda and torch.cuda.is_bf16_supported()
+        mixed = pixels.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
         with torch.autocast(pixels.device.type, torch.bfloat16, enabled=mixed):
             features = self.network(pixels)
         # The batch's statistics stand in for the head's, which go stale as the backbone moves.

@@ -9,6 +9,8 @@ import numpy as np
 from ..errors import PasserbyError, first_line
 from ..settings import Settings
 
+MOST_BOXES = 1000  # of a frame
+
 
 class Detector(Protocol):
     def __call__(self, frame: np.ndarray, /) -> np.ndarray:
@@ -25,7 +27,8 @@ def detect(detector: Detector, frame: np.ndarray, scale: float = 1) -> np.ndarra
             f"The detector gave the shape {rows.shape}. Return rows of left, top, right, bottom, score."
         )
     rows = rows.reshape(-1, 5)
-    return rows[np.isfinite(rows).all(1)]
+    rows = rows[np.isfinite(rows).all(1)]
+    return rows[np.sort(np.argsort(-rows[:, 4], kind="stable")[:MOST_BOXES])]
 
 
 def load_detector(settings: Settings) -> Detector:

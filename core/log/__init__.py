@@ -1,21 +1,48 @@
 """The log that stages talk through."""
 
+from contextlib import suppress
+
+from ..errors import PasserbyError
 from ..settings import Settings
-from .interface import BrokerAway, Entry, Log, Message, Position, Table, TooLarge, Topic
+from .interface import BrokerAway, Entry, Log, Message, Position, Table, TooLarge, Topic, needs_the_user
 
-__all__ = ["BrokerAway", "Entry", "Log", "Message", "Position", "Table", "TooLarge", "Topic", "open_log"]
+__all__ = [
+    "RESTORING",
+    "BrokerAway",
+    "Entry",
+    "Log",
+    "Message",
+    "Position",
+    "Table",
+    "TooLarge",
+    "Topic",
+    "connect",
+    "needs_the_user",
+    "open_log",
+]
+
+RESTORING = "restoring"  # a key of Topic.SITE, from the start of a restore to its end
 
 
-def open_log(settings: Settings) -> Log:
-    """The log keeps a retention that is given, so a command without the site's settings deletes nothing early."""
+def open_log(settings: Settings, may_be_away: bool = False) -> Log:
+    """Opening changes none of the site's settings. With `may_be_away`, Kafka is reached when it is first needed."""
+    log = connect(settings)
+    try:
+        with suppress(*[BrokerAway] * may_be_away):
+            if folder := log.table(Topic.SITE, str).get(RESTORING):
+                raise PasserbyError(f"This site is only partly restored. Run `passerby restore {folder}` again.")
+    except BaseException:
+        log.close()
+        raise
+    return log
+
+
+def connect(settings: Settings) -> Log:
+    """The log, whatever state the site is in."""
     if settings.kafka:
         from .kafka import KafkaLog
 
-        log = KafkaLog(settings)
-    else:
-        from .embedded import EmbeddedLog
+        return KafkaLog(settings)
+    from .embedded import EmbeddedLog
 
-        log = EmbeddedLog(settings.data / "log.sqlite")
-    if settings.retention_days:
-        log.set_retention(settings.retention_days * 86400)
-    return log
+    return EmbeddedLog(settings.data, settings.retention_days)

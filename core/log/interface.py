@@ -1,17 +1,27 @@
 """The contract that both logs keep."""
 
+import logging
+import math
 import threading
 import time
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from pathlib import Path
 from typing import Generic, Self
 
+from .. import metrics
+from ..clock import DAY, Clock, Expiry
+from ..disk import keep_reserve
 from ..errors import PasserbyError
 from ..records import Record, decode, encode
+from ..times import iso
 
-DEFAULT_RETENTION_SECONDS = 30 * 86400
+DEFAULT_RETENTION_SECONDS = 30 * DAY
+TOMBSTONE_SECONDS = DAY  # how long a deletion is kept for readers, as on Kafka
+SWEEPS_PER_RETENTION, LONGEST_SWEEP_SECONDS = 100, 60
 MESSAGES_AT_ONCE = 5000
 MAX_MESSAGE_BYTES = 960_000  # inside the default limit of every Kafka broker
 
@@ -19,9 +29,16 @@ MAX_MESSAGE_BYTES = 960_000  # inside the default limit of every Kafka broker
 # from one log reads another from its start.
 Position = dict[str, int]
 
+logger = logging.getLogger("passerby")
+
 
 class BrokerAway(PasserbyError):
     """Kafka did not do what was asked. Trying again later may work."""
+
+
+def needs_the_user(error: Exception) -> bool:
+    """Whether a stage's failure to start is of its set-up, such as a port that is taken, which no waiting mends."""
+    return isinstance(error, PasserbyError) and not isinstance(error, BrokerAway)
 
 
 class TooLarge(PasserbyError):
@@ -43,6 +60,7 @@ class Topic(StrEnum):
     DEAD_LETTERS = "dead-letters"
     ERASURES = "erasures"
     CAMERA_GRAPH = "camera-graph"
+    SITE = "site"
 
     @property
     def expires(self) -> bool:
@@ -77,6 +95,12 @@ class Log(ABC):
     and stores it in the same transaction as what it made of the messages.
     """
 
+    def __init__(self, folder: Path, retention_days: float | None) -> None:
+        """`retention_days` is what the settings ask for. Only `expire` acts on it."""
+        self.folder, self._asked_retention = folder, retention_days and retention_days * DAY
+        self._tables: dict[Topic, Table] = {}
+        self._sweeping, self._swept_at, self._leapt_at = threading.Lock(), -math.inf, None
+
     def publish(self, topic: Topic, messages: Sequence[Message]) -> None:
         """Return once every message is durable, or raise."""
         for message in messages:
@@ -97,8 +121,11 @@ class Log(ABC):
         """How many offsets lie after `position`."""
 
     @abstractmethod
+    def held(self, topic: Topic) -> dict[str, tuple[str, float]]:
+        """For each key that has a value, its camera and when it was published."""
+
     def count_by_camera(self, topic: Topic) -> dict[str, int]:
-        """Distinct keys that have a value."""
+        return dict(Counter(camera for camera, _ in self.held(topic).values()))
 
     @abstractmethod
     def set_retention(self, seconds: float) -> None: ...
@@ -106,9 +133,73 @@ class Log(ABC):
     @abstractmethod
     def retention_seconds(self) -> float: ...
 
-    def expire(self) -> float:
-        """Drop what is past the retention. Returns the time of publication before which readers must drop it too."""
-        return time.time() - self.retention_seconds()
+    @property
+    @abstractmethod
+    def clock(self) -> Clock: ...
+
+    def now(self) -> float:
+        return time.time()
+
+    def last_witnessed(self) -> float:
+        """The present, or else the last time for which there is more than this process's clock to go by."""
+        return self.clock.last_witnessed(time.time())
+
+    def expiry(self) -> Expiry:
+        """What is past the retention. This changes nothing."""
+        return self.clock.expiry(self.now(), self.retention_seconds())
+
+    def expire(self, believe_clock: bool = False) -> Expiry:
+        """Drop what is past the retention, as the caller must from its own stores. Only for stages and admins."""
+        with self._sweeping:
+            if self._asked_retention:
+                self._adopt_retention(self._asked_retention)
+                self._asked_retention = None
+            retention = self.retention_seconds()
+            pause = min(retention / SWEEPS_PER_RETENTION, LONGEST_SWEEP_SECONDS)
+            if is_due := believe_clock or time.monotonic() - self._swept_at >= pause:
+                self._check_in()
+            expiry = self.clock.advance(self.now(), retention, believe_clock)
+            self._report_leap(expiry)
+            if is_due:
+                self._sweep(expiry)
+                keep_reserve(self.folder)
+                self._swept_at = time.monotonic()
+            return expiry
+
+    def _adopt_retention(self, seconds: float) -> None:
+        if math.isclose(seconds, kept := self.retention_seconds(), abs_tol=0.001):
+            return
+        if seconds > kept or not self.read(Topic.CLUSTERS, {}, 1)[0]:
+            try:
+                return self.set_retention(seconds)
+            except BrokerAway:
+                raise
+            except PasserbyError as error:  # it would otherwise hold up every cluster
+                return logger.warning("retention_days is not applied. %s", error)
+        logger.warning(
+            "This site keeps pictures for %g days, not the %g of retention_days. To shorten that, run "
+            "`passerby retention %g`.",
+            *(each / DAY for each in (kept, seconds, seconds)),
+        )
+
+    def _report_leap(self, expiry: Expiry) -> None:
+        metrics.CLOCK_IN_DOUBT.set(expiry.leapt_at is not None)
+        if expiry.leapt_at not in (None, self._leapt_at) and expiry.delete_before == expiry.hide_before:
+            logger.warning(
+                "The clock has gone back to %s, so pictures expire late. Correct it; or if it is right, run "
+                "`passerby retention --expire`.",
+                iso(expiry.now),
+            )
+        self._leapt_at = expiry.leapt_at
+
+    def _check_in(self) -> None:  # noqa: B027
+        """Bring `now` up to date, before a sweep."""
+
+    @abstractmethod
+    def _sweep(self, expiry: Expiry) -> None: ...
+
+    def delete(self, topic: Topic, keys: Sequence[str]) -> None:
+        self.publish(topic, [Message(key, None) for key in keys])
 
     def scrub(self) -> None:  # noqa: B027
         """Drop the bytes of deleted messages now, where that is in our hands."""
@@ -127,7 +218,8 @@ class Log(ABC):
 
     def table(self, topic: Topic, kind: type[Record]) -> dict[str, Record]:
         """The latest record of each key, oldest first."""
-        return Table(self, topic, kind).records()
+        table = Table(self, topic, kind)
+        return (table if topic.expires else self._tables.setdefault(topic, table)).records()
 
     def __enter__(self) -> Self:
         return self
@@ -143,13 +235,17 @@ class Table(Generic[Record]):
         self._log, self._topic, self._kind, self._lock = log, topic, kind, threading.Lock()
         self._records: dict[str, Record] = {}
         self._position: Position = {}
+        self._read_at = time.time()
 
     def records(self) -> dict[str, Record]:
         with self._lock:
+            if abs(time.time() - self._read_at) > TOMBSTONE_SECONDS / 2:  # or a revoked token could be missed
+                self._records, self._position = {}, {}
             while (read := self._log.read(self._topic, self._position))[0]:
                 for message in (entry.message for entry in read[0]):
                     self._records.pop(message.key, None)
                     if message.value is not None:
                         self._records[message.key] = decode(message.value, self._kind)
                 self._position = read[1]
+            self._position, self._read_at = read[1], time.time()
             return dict(self._records)

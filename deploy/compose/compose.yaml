@@ -5,7 +5,7 @@
 name: passerby
 
 x-stage: &stage
-  image: passerby
+  # Each service gets a tag of its own from the one cached build: several that build one tag can fail.
   build: {context: ../.., dockerfile: deploy/Dockerfile}
   restart: unless-stopped
   stop_grace_period: 60s

@@ -5,3 +5,6 @@ kind: Kustomization
 resources: [site.yaml, ingest.yaml, train.yaml, serve.yaml, refine.yaml]
 images:
   - {name: passerby, newName: registry.example/passerby, newTag: "0.3.0"}
+# For GPUs, name an image built with VARIANT=cuda above, and take the marks off these lines:
+#patches:
+#  - {path: gpu.patch, target: {kind: StatefulSet, name: passerby-(ingest|train)}}

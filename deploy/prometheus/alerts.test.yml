@@ -125,3 +125,12 @@ tests:
       - eval_time: 20m
         expr: count(ALERTS{alertname="DiskLow", alertstate="firing"})
         exp_samples: [{labels: '{}', value: 1}]
+  - name: ClockLeapt
+    interval: 1m
+    input_series:
+      - {series: 'passerby_clock_in_doubt', values: 0x9 1x60}
+    promql_expr_test:
+      - {eval_time: 8m, expr: 'count(ALERTS{alertname="ClockLeapt"})', exp_samples: []}
+      - eval_time: 15m
+        expr: count(ALERTS{alertname="ClockLeapt", alertstate="firing"})
+        exp_samples: [{labels: '{}', value: 1}]

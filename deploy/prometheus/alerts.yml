@@ -58,7 +58,7 @@ groups:
           action: "The dead-letters topic has each with its reason. Mend the program that wrote them."
       - alert: StageFailing
         expr: >-
-          increase(passerby_stage_faults_total[5m]) > 3
+          increase(passerby_stage_faults_total[10m]) > 3
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -104,4 +104,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "A data folder's disk has under 5 GB free."
-          action: "Add space, or lower retention_days."
+          action: "Add space, or keep less with `passerby retention DAYS`."
+      - alert: ClockLeapt
+        expr: >-
+          passerby_clock_in_doubt > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The clock has leapt. After a leap forwards, what it would expire is hidden, and goes in a day."
+          action: "Correct the clock. If it is right, wait, or run `passerby retention --expire`."

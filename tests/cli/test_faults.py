@@ -16,7 +16,7 @@ from passerby.core.spool import Spool
 from passerby.ingest.pipeline import ingest
 from passerby.ingest.sources import parse_sources
 from running import background, command, eventually, free_port
-from servers import Broker
+from servers import Broker, Camera
 
 KILLS = int(os.environ.get("TEST_KILLS", 4))
 SLOW = "scenes:slow_detector"
@@ -99,3 +99,16 @@ def test_a_file_is_ingested_whole_through_an_outage(broker, log, settings, clip,
         assert process.wait(120) == 0
     with open_log(remote) as kafka:
         assert kafka.table(Topic.CLUSTERS, Cluster) == clean_run(log, settings, clip)
+
+
+def test_a_site_that_starts_before_its_broker_spools_and_then_serves(broker, tmp_path):
+    port, site = free_port(), ("--data", tmp_path / "site", "--kafka", broker.address, "--set", "topic_prefix=early")
+    broker("stop")
+    with closing(Camera(tmp_path)) as camera, closing(Spool(tmp_path / "site", "early")) as spool:
+        camera.switch_on(scenes.write_video(tmp_path / "loop.mp4", scenes.crowd(3), codec="libx264"))
+        with background(command("run", camera.url, "--detector", scenes.DETECTOR, "--port", port, *site)) as process:
+            first = eventually(lambda: process.poll() is None and spool.oldest(1))[0][2].key
+            broker("start")
+            with closing(Gallery(tmp_path / "site")) as gallery:
+                eventually(lambda: gallery.by_id(first))
+            eventually(lambda: httpx.get(f"http://127.0.0.1:{port}/readyz").is_success)

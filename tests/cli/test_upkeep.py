@@ -1,14 +1,17 @@
 import json
+import subprocess
 import threading
 from dataclasses import replace
 
 import pytest
 import scenes
+from passerby.core import backups
 from passerby.core.audit import Asker
 from passerby.core.clusters import publish_clusters
+from passerby.core.errors import PasserbyError
 from passerby.core.log import Message, Topic, open_log
 from passerby.core.models import Models
-from passerby.core.records import encode
+from passerby.core.records import Erasure, encode
 from passerby.serving.access import Tokens
 from passerby.serving.node import Node
 from passerby.trainer.refining import refine
@@ -54,14 +57,14 @@ def test_a_backup_taken_under_load_restores_to_the_same_results(settings, base, 
         finally:
             stop.set()
             writer.join()
-        age, kept = min(entry.published for entry in log.scan(Topic.CLUSTERS)), log.expire()
+        age, kept = min(entry.published for entry in log.scan(Topic.CLUSTERS)), log.expire().delete_before
     assert "not empty" in passerby("restore", tmp_path / "backup", *flags[0], code=1).stderr
     assert answer("restore", tmp_path / "backup", *flags[1])["clusters"] == count > 12
     with open_log(new) as log:
         assert results(log, new) == before
         assert list(Tokens(log).all()) == ["alice"]
         assert min(entry.published for entry in log.scan(Topic.CLUSTERS)) == pytest.approx(age, abs=0.002)
-        assert log.expire() == pytest.approx(kept, abs=600)
+        assert log.expire().delete_before == pytest.approx(kept, abs=600)
 
 
 def test_doctor_names_each_fault(tmp_path):
@@ -78,3 +81,49 @@ def test_restoring_an_old_backup_leaves_it_whole(log, settings, tmp_path):
     log.publish(Topic.CLUSTERS, [Message(old.id, encode(old), old.camera, published=1e9)])
     answer("backup", tmp_path / "backup", "--data", settings.data)
     assert [answer("restore", tmp_path / "backup", "--data", tmp_path / name)["clusters"] for name in "ab"] == [1, 1]
+
+
+@pytest.mark.parametrize("on_kafka", [False, True])
+def test_a_restore_that_is_cut_short_opens_for_nothing_but_being_finished(
+    log, settings, tmp_path, request, monkeypatch, on_kafka
+):
+    publish_clusters(log, clusters := scenes.site(3))
+    log.put(Topic.ERASURES, "one", Erasure(clusters[0].id))
+    log.put(Topic.CLUSTERS, clusters[0].id, None)
+    backups.back_up(settings, tmp_path / "backup")
+    new = settings.model_copy(
+        update={"data": tmp_path / "new"} | (request.getfixturevalue("kafka") if on_kafka else {})
+    )
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        copy = backups._copy_topic
+        patch.setattr(
+            backups, "_copy_topic", lambda topic, *logs: 1 / 0 if topic is Topic.TOKENS else copy(topic, *logs)
+        )
+        backups.restore(tmp_path / "backup", new)
+    with pytest.raises(PasserbyError, match="only partly restored"):
+        open_log(new)
+    assert backups.restore(tmp_path / "backup", new) == 5
+    with open_log(new) as restored:
+        assert publish_clusters(restored, clusters) == 5
+
+
+def test_a_backup_is_restored_from_a_read_only_mount(log, settings, small_disk, tmp_path):
+    publish_clusters(log, scenes.site(3))
+    before = results(log, settings)
+    backups.back_up(settings, small_disk / "backup")
+    subprocess.run(["mount", "-o", "remount,ro", small_disk], check=True)
+    new = settings.model_copy(update={"data": tmp_path / "new"})
+    assert backups.restore(small_disk / "backup", new) == 6
+    with open_log(new) as restored:
+        assert results(restored, new) == before
+
+
+def test_the_demo_keeps_out_of_a_real_site(log, settings, tmp_path, monkeypatch):
+    publish_clusters(log, scenes.site(1))
+    assert "in use" in passerby("demo", "--data", settings.data, code=1).stderr
+    for name, value in {"DATA": settings.data, "KAFKA": f"127.0.0.1:{free_port()}", "MODELS": tmp_path}.items():
+        monkeypatch.setenv(f"PASSERBY_{name}", str(value))
+    (tmp_path / "vtest.avi").write_text("so that it stops once it has chosen its site")
+    assert "vtest.avi" in passerby("demo", cwd=tmp_path, code=1).stderr
+    assert (tmp_path / "passerby-demo/log.sqlite").exists()
+    assert not (settings.data / "campus.avi").exists()

@@ -1,7 +1,6 @@
 """One contract, for both logs."""
 
 import sqlite3
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -82,11 +81,17 @@ def test_a_position_from_another_log_reads_from_the_start(log, tmp_path):
     assert len(drain(log, position)[0]) == 3
 
 
-def test_a_retention_that_was_given_holds_for_commands_that_give_none(log, settings):
-    assert round((time.time() - log.expire()) / 86400) == 30
-    open_log(settings.model_copy(update={"retention_days": 90})).close()
-    with open_log(settings) as later:
-        assert round((time.time() - later.expire()) / 86400) == 90
+def test_a_stage_sets_a_new_sites_retention_and_may_lengthen_it_but_never_shortens_it(log, settings, caplog):
+    def kept_after(days, is_stage=True):
+        with open_log(settings.model_copy(update={"retention_days": days})) as opened:
+            opened.expire() if is_stage else opened.expiry()
+        with open_log(settings) as later:
+            return later.retention_seconds() / 86400
+
+    assert [kept_after(90, is_stage=False), kept_after(7)] == [30, 7]
+    log.publish(Topic.CLUSTERS, messages([1]))
+    assert [kept_after(90), kept_after(1)] == [90, 90]
+    assert "passerby retention 1" in caplog.text
 
 
 def test_an_unreadable_message_is_reported_and_passed(log, caplog):
@@ -100,6 +105,7 @@ def test_an_unreadable_message_is_reported_and_passed(log, caplog):
 
 def test_the_embedded_log_expires_pictures_but_not_tokens(tmp_path):
     with open_log(Settings(data=tmp_path, retention_days=1e-12)) as log:
+        log.expire()
         for topic in (Topic.CLUSTERS, Topic.TOKENS):
             log.publish(topic, messages([1]))
         log.expire()
@@ -115,3 +121,9 @@ def test_a_later_format_is_refused(tmp_path):
 def test_an_unreachable_broker_is_named():
     with pytest.raises(PasserbyError, match=r"Kafka at 127\.0\.0\.1:\d+ is unreachable"):
         open_log(Settings(kafka=f"127.0.0.1:{free_port()}"))
+
+
+def test_an_old_sqlite_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 31, 1))
+    with pytest.raises(PasserbyError, match=r"needs 3\.35"):
+        open_log(Settings(data=tmp_path))

@@ -1,9 +1,12 @@
 from dataclasses import replace
 
 import numpy as np
+import onnxruntime
 import pytest
 import scenes
 import torch
+from passerby.cli import checks
+from passerby.core import network
 from passerby.core.detectors import load_detector
 from passerby.core.detectors.yolox import _for_any_frame_size, nano_weights
 from passerby.core.embedder import Backbone, Head, network_input
@@ -11,7 +14,7 @@ from passerby.core.errors import PasserbyError
 from passerby.core.models import Models, base_model
 from passerby.core.network import Network
 from passerby.core.settings import Settings
-from passerby.core.weights import DownloadFailed, onnx_session
+from passerby.core.weights import CPU, CUDA, DownloadFailed, onnx_session
 from running import missing
 
 
@@ -101,3 +104,30 @@ def test_the_rewritten_yolox_gives_the_numbers_of_the_original():
     picture = {"images": np.random.default_rng(0).uniform(0, 255, (1, 3, 416, 416)).astype(np.float32)}
     outputs = [onnx_session(model, "").run(None, picture)[0] for model in (original, _for_any_frame_size(original))]
     np.testing.assert_allclose(*outputs, atol=1e-3)
+
+
+def test_a_backbone_gets_the_standardisation_that_it_was_trained_with(monkeypatch):
+    pixels = np.random.default_rng(0).integers(0, 255, (1, 128, 64, 3), np.uint8)
+    body = network._pretrained(Settings())
+    body.pretrained_cfg = body.pretrained_cfg | {"mean": (0.5,) * 3, "std": (0.5,) * 3}
+    monkeypatch.setattr(network, "_pretrained", lambda _: body)
+    model, given = network.Network(Settings()), []
+    body.conv_stem.register_forward_pre_hook(lambda _, inputs: given.append(inputs[0].numpy()))
+    model(torch.from_numpy(network_input(pixels)))
+    np.testing.assert_allclose(given[0], pixels.transpose(0, 3, 1, 2)[:, ::-1] / 127.5 - 1, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:Specified provider")
+def test_a_cuda_build_that_falls_back_to_the_cpu_is_found_out(base, monkeypatch):
+    loaded = []
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [CUDA, CPU])
+    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: loaded.append(True))
+    with pytest.raises(PasserbyError, match="built for CUDA, but cannot use it"):
+        checks._device(Settings())
+    assert loaded
+    monkeypatch.setattr("passerby.core.devices._device", "cuda:1")
+    with pytest.raises(PasserbyError, match="CUDA device 1"):
+        onnx_session(base.backbone.onnx, "")
+    loaded.clear()
+    monkeypatch.setattr("passerby.core.devices._device", "cpu")
+    assert (onnx_session(base.backbone.onnx, "").get_providers(), loaded) == ([CPU], [])

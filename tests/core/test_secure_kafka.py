@@ -3,6 +3,8 @@ import subprocess
 from contextlib import closing
 
 import pytest
+from kafka import KafkaAdminClient
+from kafka.admin import ACL, ACLOperation, ACLPermissionType, ACLResourcePatternType, ResourcePattern, ResourceType
 from passerby.core.errors import PasserbyError
 from passerby.core.log import Topic, open_log
 from passerby.core.records import ModelChoice
@@ -14,7 +16,7 @@ SECRET = "made-up-password"
 SCRAM = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
 
 
-def test_tls_and_sasl_against_a_real_broker(tmp_path):
+def test_tls_sasl_and_acls_against_a_real_broker(tmp_path):
     require("openssl")
     if not (kafka := os.environ.get("KAFKA_DIST")):
         missing("KAFKA_DIST does not name a folder with Kafka's libs/ and a jdk/")
@@ -37,6 +39,8 @@ def test_tls_and_sasl_against_a_real_broker(tmp_path):
             log.dirs={tmp_path}/logs
             listeners=PLAINTEXT://127.0.0.1:{inner},SASL_SSL://127.0.0.1:{port}
             controlled.shutdown.enable=false
+            authorizer.class.name=kafka.security.auth.SimpleAclAuthorizer
+            super.users=User:ANONYMOUS
             sasl.enabled.mechanisms=SCRAM-SHA-512
             listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config={SCRAM}
             ssl.keystore.type=PKCS12
@@ -54,6 +58,32 @@ def test_tls_and_sasl_against_a_real_broker(tmp_path):
                 with pytest.raises(PasserbyError, match="kafka_") as caught:
                     opened(**wrong)
                 assert SECRET not in str(caught.value)
-            with opened() as log:
-                log.put(Topic.CHOICE, "key", ModelChoice("base"))
-                assert log.table(Topic.CHOICE, ModelChoice) == {"key": ModelChoice("base")}
+            with closing(KafkaAdminClient(bootstrap_servers=f"127.0.0.1:{inner}")) as admin:
+
+                def allow(*operations):
+                    topics = ResourcePattern(ResourceType.TOPIC, "passerby.", ACLResourcePatternType.PREFIXED)
+                    admin.create_acls(
+                        [ACL("User:me", "*", each, ACLPermissionType.ALLOW, topics) for each in operations]
+                    )
+
+                def refusal():
+                    try:
+                        with opened() as log:
+                            log.put(Topic.CHOICE, "key", ModelChoice("base"))
+                            assert log.table(Topic.CHOICE, ModelChoice) == {"key": ModelChoice("base")}
+                    except PasserbyError as error:
+                        return str(error)
+                    return ""
+
+                assert "ACLs" in refusal()
+                open_log(Settings(data=tmp_path / "data", kafka=f"127.0.0.1:{inner}")).close()
+                allow(ACLOperation.READ, ACLOperation.WRITE)
+                eventually(lambda: "DescribeConfigs" in refusal())
+                allow(ACLOperation.DESCRIBE_CONFIGS)
+                cluster = ResourcePattern(ResourceType.CLUSTER, "kafka-cluster")
+                admin.create_acls(
+                    [ACL("User:me", "*", ACLOperation.IDEMPOTENT_WRITE, ACLPermissionType.ALLOW, cluster)]
+                )
+                eventually(lambda: not refusal())
+                with opened() as log, pytest.raises(PasserbyError, match="AlterConfigs"):
+                    log.set_retention(86400)

@@ -132,3 +132,13 @@ def test_every_panel_has_data_from_a_running_system(log, settings, tmp_path):
         eventually(all_have_data, 200)
         for port in ports.values():
             check("promtool", "check", "metrics", input=httpx.get(f"http://127.0.0.1:{port}/metrics", timeout=60).text)
+
+
+def test_no_two_services_build_one_tag_and_the_gpu_files_ask_for_a_gpu():
+    files = [part for name in ("compose.yaml", "compose.gpu.yaml") for part in ("-f", DEPLOY / "compose" / name)]
+    merged = check("docker-compose", *files, "config", env=os.environ | {"GRAFANA_PASSWORD": "made-up"}).stdout
+    stages = [each for each in yaml.safe_load(merged)["services"].values() if "build" in each]
+    assert [
+        (each.get("image"), each["build"]["args"], each["deploy"]["resources"]["reservations"]["devices"][0]["driver"])
+        for each in stages
+    ] == [(None, {"VARIANT": "cuda"}, "nvidia")] * 4

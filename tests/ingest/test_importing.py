@@ -1,12 +1,15 @@
+import tracemalloc
+
 import cv2
 import numpy as np
 import pytest
 import scenes
 from passerby.core.errors import PasserbyError
 from passerby.core.log import Topic
-from passerby.core.records import Cluster
+from passerby.core.records import Cluster, Erasure
 from passerby.core.settings import Settings
-from passerby.ingest.dates import parse_times
+from passerby.ingest.dates import TimeColumn, parse_time
+from passerby.ingest.imported_tracks import Tracks
 from passerby.ingest.importing import import_manifest
 
 CLEAN = """path,camera,time,track
@@ -104,7 +107,7 @@ def test_a_very_long_track_is_thinned_to_fit_one_message(imported, tmp_path):
     ],
 )
 def test_common_spellings_of_a_time(text):
-    assert parse_times([text], ["here"], Settings()) == [NINE_O_CLOCK]
+    assert parse_time(text, "here", Settings()) == NINE_O_CLOCK
 
 
 @pytest.mark.parametrize(
@@ -112,10 +115,60 @@ def test_common_spellings_of_a_time(text):
 )
 def test_a_time_that_would_be_a_guess_is_refused(text):
     with pytest.raises(PasserbyError, match="here"):
-        parse_times([text], ["here"], Settings())
+        parse_time(text, "here", Settings())
 
 
 def test_the_column_or_a_setting_settles_the_order_and_the_zone():
-    assert parse_times(["01/06/2026", "13/06/2026"], "ab", Settings())[0] == 1780272000
+    assert TimeColumn([("01/06/2026", "a"), ("13/06/2026", "b")], Settings()).read("01/06/2026", "a")[0] == 1780272000
     settings = Settings(date_order="month-first", timezone="Europe/Paris")
-    assert parse_times(["06/01/2026 02:00"], "a", settings) == [1780272000]
+    assert parse_time("06/01/2026 02:00", "a", settings) == 1780272000
+
+
+def manifest(*times, track=17):
+    return "path,camera,time,track\n" + "".join(
+        f"crops/{n % 3}.jpg,door,{time},{track}\n" for n, time in enumerate(times)
+    )
+
+
+def test_a_number_that_a_tracker_used_again_is_another_track(imported):
+    clusters = imported(manifest("2026-06-08 09:00:00", "2026-06-01 09:00:00", "2026-06-01 09:00:04"))[1].values()
+    assert [(each.end - each.start, each.imported_as) for each in clusters] == [(4, "17"), (0, "17")]
+
+
+def test_erased_tracks_are_not_counted_as_published(imported, log):
+    log.put(Topic.ERASURES, "door", Erasure(None, "door", 0, NINE_O_CLOCK + 9))
+    report = imported(CLEAN)[0]
+    assert (report.clusters, report.crops, report.clusters_erased) == (1, 1, 1)
+
+
+@pytest.mark.parametrize("settings", [{"timezone": "Europe/Paris"}], indirect=True)
+@pytest.mark.parametrize(
+    ("clocks", "start"),
+    [(("01:59:58", "02:00:02"), -2), (("02:59:58", "02:00:02"), 3598), (("02:59:58", "03:00:02"), 7198)],
+)
+def test_a_tracks_order_settles_the_hour_that_came_twice(imported, settings, clocks, start):
+    (cluster,) = imported(manifest(*(f"2026-10-25 {clock}" for clock in clocks)))[1].values()
+    assert (cluster.start - 1792886400, cluster.end - cluster.start) == (start, 4)
+
+
+@pytest.mark.parametrize("settings", [{"timezone": "Europe/Paris"}], indirect=True)
+@pytest.mark.parametrize(
+    ("time", "message"),
+    [("2026-10-25 02:30:00", r"came twice.*02:30:00\+02:00 or"), ("2026-03-29 02:30:00", "skipped")],
+)
+def test_a_local_time_that_nothing_settles_is_refused(imported, settings, time, message):
+    with pytest.raises(PasserbyError, match=f"line 2: .*{message}"):
+        imported(manifest(time, time))
+    with pytest.raises(PasserbyError, match=message):
+        parse_time(time, "--since", settings)
+
+
+def test_a_manifests_rows_take_little_more_memory_than_the_file(tmp_path):
+    lines = (f"crops/{n:09}.jpg,door,2026-06-01T09:{n // 600:02}:{n % 60:02}Z,{n // 4}\n" for n in range(10_000))
+    (path := tmp_path / "long.csv").write_text("path,camera,time,track\n" + "".join(lines))
+    tracemalloc.start()
+    try:
+        assert len(Tracks(path, Settings())) == 2500
+        assert tracemalloc.get_traced_memory()[1] < 4 * path.stat().st_size
+    finally:
+        tracemalloc.stop()

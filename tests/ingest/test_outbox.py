@@ -1,13 +1,15 @@
 import threading
+from contextlib import closing
 from dataclasses import replace
 
 import msgspec
 import pytest
 import scenes
-from kafka import KafkaProducer
+from kafka import KafkaAdminClient, KafkaProducer
+from kafka.admin import ConfigResource
 from passerby.core.errors import PasserbyError
 from passerby.core.log import BrokerAway, Topic, open_log
-from passerby.core.records import Cluster, Crop, DeadLetter
+from passerby.core.records import Cluster, Crop, DeadLetter, FinishedSource
 from passerby.ingest.outbox import Outbox
 from passerby.serving.node import Node
 from prometheus_client import REGISTRY
@@ -64,10 +66,14 @@ def test_a_full_disk_stops_a_file_and_not_a_camera_and_damages_nothing(log, sett
 def test_an_oversized_cluster_holds_up_no_other(settings, kafka, size):
     settings, clusters, before = settings.model_copy(update=kafka), scenes.site(2), lost("oversized")
     with open_log(settings) as log, Outbox(log, settings, threading.Event()) as outbox:
-        with log._admin() as admin:
-            admin.alter_configs([log._resource(Topic.CLUSTERS, {"max.message.bytes": "100000"})])
+        with closing(KafkaAdminClient(bootstrap_servers=settings.kafka)) as admin:
+            name = f"{settings.topic_prefix}.clusters"
+            admin.alter_configs([ConfigResource("topic", name, {"max.message.bytes": "100000"})])
         outbox.send([replace(clusters[0], crops=(Crop(0, bytes(size)),)), *clusters[1:]], live=False)
+        for name in ("the file that lost it", "the next file"):
+            outbox.finish(name, FinishedSource("cam0", 1))
         assert outbox.drain()
+        assert list(log.table(Topic.SOURCES, FinishedSource)) == ["the next file"]
         assert (ids(log), lost("oversized") - before) == ({each.id for each in clusters[1:]}, 1)
         assert "being lost" in outbox.lost[0]
 

@@ -191,3 +191,8 @@ def test_a_camera_can_ignore_a_region_or_small_people(clean, log, settings):
     settings = settings.model_copy(update={"cameras": cameras})
     assert run(log, settings, f"b={clean}")[1] == []
     assert_walks(run(log, settings, f"a={clean}")[1], WALKS[::3])
+
+
+def test_a_frame_past_the_size_limit_is_called_that(clean, log, settings, tmp_path):
+    huge = ffmpeg(clean, "-frames:v 1 -vf scale=8400:4400 -c:v mjpeg", tmp_path / "huge.avi")
+    assert "8400x4400, and the limit is 8192x4320" in run(log, settings, huge)[0][0]

@@ -1,3 +1,4 @@
+import csv
 import io
 import struct
 import subprocess
@@ -15,8 +16,10 @@ import pillow_heif
 import pytest
 import scenes
 from passerby.core.clusters import publish_clusters
+from passerby.core.errors import PasserbyError
 from passerby.core.images import decode_image, encode_jpeg
 from passerby.core.log import Topic
+from passerby.core.manifest import write_table
 from passerby.core.records import Search
 from passerby.serving import guard
 from passerby.serving.access import Tokens
@@ -35,7 +38,7 @@ def test_a_search_finds_the_person_serves_their_crops_and_is_logged(server, log)
     assert (answer["model"], len(answer["matches"]), best["cluster"]) == ("base", 2, server.clusters[3].id)
     assert server.client.get(f"/v1/clusters/{best['cluster']}/crops/1").content == server.clusters[3].crops[1].jpeg
     assert server.client.get(f"/v1/clusters/{best['cluster']}/crops/-1").status_code == 404
-    (logged,) = log.table(Topic.SEARCHES, Search).values()
+    logged, _ = log.table(Topic.SEARCHES, Search).values()
     assert (logged.who, logged.reason, logged.clusters[0]) == ("tester", "why", best["cluster"])
 
 
@@ -156,3 +159,36 @@ def test_schemathesis_finds_no_server_error(server, tmp_path):
         [*run, *options, "--phases", "coverage,fuzzing"], capture_output=True, text=True, cwd=tmp_path
     )
     assert done.returncode == 0, done.stdout
+
+
+def test_a_misspelt_parameter_is_refused_and_a_box_may_be_numbers(server):
+    crop = server.clusters[0].crops[0].jpeg
+    for response in (
+        server.client.get("/v1/clusters", params={"camera": "cam0"}),
+        server.client.get("/v1/status", params={"camera": "cam0"}),
+        server.client.post("/v1/search", files={"image": crop}, params={"cameras": "cam0"}),
+        server.client.post("/v1/search", files={"image": crop}, data={"snice": "2026-01-01T00:00:00Z"}),
+    ):
+        assert response.status_code == 422
+    with Client(server.url, server.token) as client:
+        assert client.search(crop, box=[0, 0, 64, 100]) == client.search(crop, box="0,0,64,100")
+        assert client.search(crop, crop, box=[(0, 0, 64, 128), "whole"])["matches"]
+
+
+def test_a_node_is_not_ready_while_its_searches_fail(server, log, monkeypatch):
+    def full(*_):
+        raise PasserbyError("The disk is full.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(log, "_publish", full)
+        assert server.client.post("/v1/search", data={"cluster": server.clusters[0].id}).status_code == 503
+        assert server.client.get("/readyz").status_code == 503
+    eventually(lambda: server.client.get("/readyz").is_success)
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_no_separator_makes_a_formula_of_a_cell(separator):
+    write_table(text := io.StringIO(), [("x", "a;=1+1", "b\t@A1", '=1;"=2', "east-door")])
+    (cells,) = csv.reader(io.StringIO(text.getvalue()), delimiter=separator)
+    assert not [cell for cell in cells if cell.lstrip(' "').startswith(("=", "+", "-", "@"))]
+    assert "east-door" in cells[-1]

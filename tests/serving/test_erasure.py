@@ -1,8 +1,9 @@
 import shutil
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import scenes
 from passerby.core.audit import Asker
@@ -10,8 +11,9 @@ from passerby.core.clusters import publish_clusters
 from passerby.core.erasing import Target, erase
 from passerby.core.gallery import Gallery
 from passerby.core.identities import Identities
+from passerby.core.images import encode_jpeg
 from passerby.core.log import Message, Topic, open_log
-from passerby.core.records import Cluster, encode
+from passerby.core.records import Cluster, Crop, encode
 from passerby.core.spool import Spool
 from passerby.serving.node import Node
 from passerby.trainer.loop import train
@@ -82,6 +84,7 @@ def test_a_camera_or_a_time_range_is_erased_only_when_confirmed_and_only_so_far(
     assert "No cluster" in passerby("erase", "--camera", "Cam1", "--yes", *site, code=1).stderr
     assert answer("erase", "--camera", "cam1", "--yes", *site) == {"erased": 3}
     assert answer("erase", "--until", int(scenes.START + 10), "--yes", *site) == {"erased": 1}
+    assert answer("erase", "--camera", "cam1", "--yes", *site) == {"erased": 0}  # as after a kill
     later = replace(clusters[1], id="later", start=time.time(), end=time.time())
     publish_clusters(log, [*clusters, replace(clusters[1], id="renamed"), later])
     assert set(log.table(Topic.CLUSTERS, Cluster)) == {clusters[2].id, clusters[4].id, "later"}
@@ -127,3 +130,47 @@ def test_a_time_range_takes_unreadable_messages_too(log, settings):
     assert (found(log, settings), holders(settings.data, good.crops[0].jpeg)) == (set(), {"log"})
     answer("erase", "--since", int(scenes.START), "--yes", "--data", settings.data)
     assert holders(settings.data, good.crops[0].jpeg) == set()
+
+
+def test_an_identity_is_shown_before_it_is_erased(log, settings):
+    publish_clusters(log, clusters := scenes.site(3))
+    identity, site = refine(log, settings).identities[clusters[0].id], ("--data", settings.data)
+    said = passerby("erase", "--identity", identity, *site, code=1, input="").stderr
+    assert (clusters[0].id in said, "--yes" in said, len(log.held(Topic.CLUSTERS))) == (True, True, 6)
+    assert answer("erase", "--identity", identity, "--yes", *site)["erased"] > 0
+    assert answer("erase", "--identity", identity, "--yes", *site)["erased"] == 0
+
+
+@pytest.mark.parametrize("on_kafka", [False, True])
+def test_a_fast_clock_erases_no_footage_that_is_yet_to_come(settings, request, monkeypatch, on_kafka):
+    settings = settings.model_copy(update=request.getfixturevalue("kafka") if on_kafka else {})
+    with open_log(settings) as log, closing(Gallery(settings.data)) as gallery, monkeypatch.context() as patch:
+        log.expire()
+        publish_clusters(log, clusters := scenes.site(2))
+        now = time.time()
+        patch.setattr(time, "time", lambda: now + 3600)
+        assert len(erase(Target(camera="cam0"), Asker("test"), log, gallery, Identities(settings.data))) == 2
+        assert publish_clusters(log, [clusters[0], replace(clusters[0], id="next", start=now + 60, end=now + 61)]) == 1
+
+
+def test_erasing_frees_space_on_a_full_disk(settings, small_disk):
+    settings, rng = settings.model_copy(update={"data": small_disk / "site"}), np.random.default_rng(0)
+    crop = Crop(0, encode_jpeg(rng.integers(0, 255, (256, 256, 3), np.uint8)))
+    clusters = [Cluster(str(number), f"cam{number % 2}", "", number, number, (crop,)) for number in range(200)]
+    with open_log(settings) as log, closing(Gallery(settings.data)) as gallery:
+        log.expire()
+        publish_clusters(log, clusters[:80])
+        gallery.follow(log)
+        publish_clusters(log, clusters[80:])
+    with suppress(OSError):
+        (small_disk / "other").write_bytes(bytes(40_000_000 + 2**21))
+    assert shutil.disk_usage(small_disk).free == 0
+    assert answer("erase", "--camera", "cam1", "--yes", "--data", settings.data) == {"erased": 100}
+    assert shutil.disk_usage(small_disk).free > 100 * len(crop.jpeg)
+
+
+def test_downloading_crops_is_audited_once_for_each_cluster(server, settings):
+    for number in range(3):
+        server.client.get(f"/v1/clusters/{server.clusters[0].id}/crops/{number}").raise_for_status()
+    (line,) = answer("audit", "--data", settings.data)
+    assert (line["who"], line["action"], line["clusters"]) == ("tester", "crops", [server.clusters[0].id])

@@ -11,7 +11,7 @@ from passerby.core.database import Database
 from passerby.core.embedder import Backbone
 from passerby.core.errors import PasserbyError
 from passerby.core.gallery import SCHEMA, Gallery, _add_sightings
-from passerby.core.log import Topic, open_log
+from passerby.core.log import Topic
 from passerby.core.models import Models
 from passerby.core.records import encode
 from passerby.serving.access import Tokens
@@ -33,14 +33,6 @@ def test_changes_in_the_log_reach_the_gallery_once(log, settings):
     publish_clusters(log, [*clusters, replace(clusters[0], camera="renamed")])
     log.put(Topic.CLUSTERS, clusters[2].id, None)
     assert sorted(match.camera for match in found(log, settings)) == ["cam0"] * 3 + ["renamed"]
-
-
-def test_pictures_expire(log, settings):
-    publish_clusters(log, scenes.site(2))
-    assert len(found(log, settings)) == 4
-    with open_log(brief := settings.model_copy(update={"retention_days": 1e-9})) as later:
-        assert found(later, brief) == []
-    assert log.count_by_camera(Topic.CLUSTERS) == {}
 
 
 def test_a_new_head_needs_no_crop_embedded_again(log, settings, base, monkeypatch):

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import scenes
+from passerby.core.clock import Expiry
 from passerby.core.clusters import Arrival
 from passerby.core.embedder import Fold
 from passerby.core.images import encode_jpeg
@@ -149,11 +150,11 @@ def test_the_pool_is_bounded_and_keeps_the_newest_the_past_and_quiet_cameras():
     for start in range(0, 5000, 100):
         clusters = [bare(number, "quiet" if number < 10 else "busy") for number in range(start, start + 100)]
         pool.add(Arrival(cluster.id, cluster, float(cluster.id)) for cluster in clusters)
-        pool.trim(0)
+        pool.trim(Expiry(5000, 0, 0))
         assert len(pool.members) <= 400
     kept = set(map(int, pool.members))
     assert kept >= {*range(10), *range(4900, 5000)}
     assert len([number for number in kept if 10 <= number < 2500]) >= 10
     assert pool.add([Arrival("4999", bare(4999), 0), Arrival("4998", None, 0)]) == []
-    pool.trim(oldest_published=4997)
+    pool.trim(Expiry(5000, 4997, 4997))
     assert list(pool.members) == ["4997", "4999"]
