@@ -1,6 +1,8 @@
 """Live cameras from mediamtx, which must be on PATH with ffmpeg. Each CLIP is looped as one stream."""
 
 import argparse
+import signal
+import subprocess
 import tempfile
 import time
 from contextlib import ExitStack
@@ -14,12 +16,14 @@ from passerby.serving.access import Tokens
 from passerby.serving.client import Client
 from prometheus_client.parser import text_string_to_metric_families
 
+SOAK_POOL = 400
 
-def cameras(clips: list[Path], scratch: Path, stack: ExitStack) -> list[str]:
+
+def cameras(clips: list[Path], scratch: Path, stack: ExitStack) -> tuple[list[str], subprocess.Popen]:
     config, port = scratch / "mediamtx.yml", free_port()
-    others = "".join(f"{name}: no\n" for name in ("rtmp", "hls", "webrtc", "srt"))
+    others = "".join(f"{name}: no\n" for name in ("rtmp", "hls", "webrtc", "srt")) + "readTimeout: 600s\n"
     config.write_text(f"rtspAddress: 127.0.0.1:{port}\nrtspTransports: [tcp]\n{others}paths: {{all_others: }}")
-    stack.enter_context(running("mediamtx", config))
+    server = stack.enter_context(running("mediamtx", config))
     urls = [f"rtsp://127.0.0.1:{port}/{number}" for number in range(len(clips))]
     for url, clip in zip(urls, map(video_in, clips)):
         if clip.suffix != ".mp4":
@@ -38,7 +42,7 @@ def cameras(clips: list[Path], scratch: Path, stack: ExitStack) -> list[str]:
         time.sleep(1)
         feed = ("-re", "-stream_loop", -1, "-i", clip, "-c", "copy", "-f", "rtsp", "-rtsp_transport", "tcp", url)
         stack.enter_context(running("ffmpeg", "-nostdin", *feed))
-    return urls
+    return urls, server
 
 
 def samples(port: int, name: str) -> list:
@@ -51,21 +55,46 @@ def total(port: int, name: str) -> float:
 
 
 def soak(urls: list[str], data: Path, minutes: float, stack: ExitStack) -> None:
-    """`run`, with a search every two seconds."""
+    """`run`, with a search every two seconds. The gallery turns over six times, and the pool more often."""
     with open_log(Settings(data=data)) as log:
         client = Client(f"http://127.0.0.1:{(port := free_port())}", Tokens(log).create("benchmark"))
-    site = stack.enter_context(running(*PASSERBY, "run", *urls, "--data", data, "--port", port))
+    small = (f"--set=retention_days={minutes / 6 / 1440}", f"--set=pool_clusters={SOAK_POOL}")
+    site = stack.enter_context(running(*PASSERBY, "run", *urls, "--data", data, "--port", port, *small))
     wait_until_ready(port)
     began = time.monotonic()
-    for part in range(1, 11):
-        while time.monotonic() - began < part * minutes * 6:
-            for each in client.recent(limit=1):
-                client.search(client.crop(each["cluster"]), box="whole")
+    for part in range(1, 13):
+        found = []
+        while time.monotonic() - began < part * minutes * 5:
+            newest = client.recent(limit=1)
             time.sleep(2)
+            for each in newest:
+                matches = client.search(client.crop(each["cluster"]), box="whole", limit=1000)["matches"]
+                found.append(each["cluster"] in [match["cluster"] for match in matches])
         delays = {each.labels["le"]: each.value for each in samples(port, "searchable_delay_seconds_bucket")}
-        counts = {name: total(port, name) for name in ("gallery_clusters", "model_swaps_total", "frames_dropped_total")}
-        within = {f"within_{bound}": delays[f"{bound}.0"] / max(delays["+Inf"], 1) for bound in (3, 5)}
-        report(minutes=part * minutes / 10, **usage(site), **counts, **within)
+        names = ("gallery_clusters", "pool_clusters", "model_swaps_total", "frames_dropped_total", "stage_faults_total")
+        report(
+            minutes=part * minutes / 12,
+            **usage(site),
+            disk_megabytes=sum(path.stat().st_size for path in data.rglob("*")) // 10**6,
+            newest_found=sum(found) / max(len(found), 1),
+            within_5_seconds=delays["5.0"] / max(delays["+Inf"], 1),
+            **{name: total(port, name) for name in names},
+        )
+
+
+def frozen(urls: list[str], data: Path, server: subprocess.Popen) -> None:
+    """The seconds from the thaw of a camera's server to the next frame, after freezes of several lengths."""
+    with running(*PASSERBY, "ingest", urls[0], "--data", data, "--metrics-port", port := free_port()):
+        wait_until_ready(port, "metrics")
+        for seconds in (8, 13, 21, 30):
+            time.sleep(5)
+            server.send_signal(signal.SIGSTOP)
+            time.sleep(seconds)
+            server.send_signal(signal.SIGCONT)
+            thawed = time.time()
+            while total(port, "last_frame_timestamp_seconds") < thawed:
+                time.sleep(0.1)
+            report(frozen_seconds=seconds, back_after_seconds=time.time() - thawed)
 
 
 def capacity(urls: list[str], data: Path, counts: list[int]) -> None:
@@ -83,14 +112,16 @@ def capacity(urls: list[str], data: Path, counts: list[int]) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("experiment", choices=["soak", "capacity"])
+    parser.add_argument("experiment", choices=["soak", "frozen", "capacity"])
     parser.add_argument("clips", type=Path, nargs="+", help="folders with video.*")
-    parser.add_argument("--minutes", type=float, default=30)
+    parser.add_argument("--minutes", type=float, default=60)
     parser.add_argument("--cameras", type=int, nargs="+", default=[4, 6, 8])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, ExitStack() as started:
-        streams = cameras(options.clips, Path(folder), started)
+        streams, mediamtx = cameras(options.clips, Path(folder), started)
         if options.experiment == "soak":
             soak(streams, Path(folder, "data"), options.minutes, started)
+        elif options.experiment == "frozen":
+            frozen(streams, Path(folder, "data"), mediamtx)
         else:
             capacity(streams, Path(folder, "data"), options.cameras)

@@ -41,6 +41,7 @@ def manifest_rows(path: Path, required: Sequence[str], optional: Sequence[str] =
     """Rows with a value in every required column. An optional column that is missing reads as ""."""
     with open_table(path) as file:
         for separator in SEPARATORS:
+            file.seek(0)
             if header := _find_header(lines := table_lines(file, separator), required):
                 yield from _rows(path, lines, header, required, optional)
                 return
@@ -63,10 +64,9 @@ def open_table(path: Path) -> Iterator[TextIO]:
         raise PasserbyError(f"{path} is not a CSV file: {first_line(error)}. Check its quotes.") from None
 
 
-def table_lines(file: TextIO, separator: str) -> Lines:
-    """From the file's start, without the empty ones."""
-    file.seek(0)
-    reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
+def table_lines(text: Iterable[str], separator: str) -> Lines:
+    """Without the empty ones."""
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
     stripped = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
     return ((number, cells) for number, cells in stripped if any(cells))
 

@@ -1,10 +1,8 @@
 # From the repository's root:
 #   docker build -f deploy/Dockerfile -t passerby .
 #   docker build -f deploy/Dockerfile -t passerby:cuda --build-arg VARIANT=cuda .
-ARG VARIANT=cpu
 ARG BASE=python:3.12-slim-bookworm
-
-FROM ${BASE} AS cpu
+FROM ${BASE}
 # PyTorch's default build brings 5 GB of CUDA libraries. Name its CPU wheel index here to leave them out.
 ARG TORCH_INDEX=""
 ENV PIP_NO_CACHE_DIR=1
@@ -14,11 +12,12 @@ RUN if [ -n "$TORCH_INDEX" ]; then pip install --index-url "$TORCH_INDEX" "torch
 COPY . /source
 RUN pip install /source
 
-FROM cpu AS cuda
-ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
-RUN pip uninstall -y faiss-cpu onnxruntime && pip install faiss-gpu "onnxruntime-gpu[cuda,cudnn]"
-
-FROM ${VARIANT} AS final
+ARG VARIANT=cpu
+RUN case "$VARIANT" in \
+        cpu) ;; \
+        cuda) pip uninstall -y faiss-cpu onnxruntime && pip install faiss-gpu "onnxruntime-gpu[cuda,cudnn]" ;; \
+        *) echo "VARIANT is cpu or cuda" && exit 1 ;; \
+    esac
 RUN useradd --uid 10001 --user-group --home-dir /data passerby \
     && install -d -o passerby -g passerby -m 700 /data /models
 USER 10001:10001

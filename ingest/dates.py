@@ -26,11 +26,11 @@ class TimeColumn:
     """The way in which one column writes its times. `cells` has each text with where it stands, for messages."""
 
     def __init__(self, cells: Iterable[tuple[str, str]], settings: Settings) -> None:
-        self._settings, orders = settings, set()
+        self._settings, self.count, orders = settings, 0, set()
         days = unclear = None
         could_be_days = True
         for text, place in cells:
-            days = days or f"{place}: {text}"
+            self.count, days = self.count + 1, days or f"{place}: {text}"
             could_be_days = could_be_days and bool(NUMBER.fullmatch(text))
             could_be_days = could_be_days and SPREADSHEET_DAYS[0] <= float(text.replace(",", ".")) < SPREADSHEET_DAYS[1]
             if not settings.date_order and (date := DAY_AND_MONTH.search(_with_colons(text))):

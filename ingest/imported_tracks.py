@@ -11,12 +11,14 @@ import numpy as np
 
 from ..core.errors import PasserbyError
 from ..core.manifest import Row, manifest_rows
+from ..core.progress import SILENT, Progress
 from ..core.records import MAX_CAMERA_CHARACTERS, digest
 from ..core.settings import Settings
 from .dates import TimeColumn, repeated
 
 COLUMNS = ["path", "camera", "time", "track"]
 LONGEST_GAP_SECONDS = 600  # trackers use their numbers again, so after this a number is someone else's
+DISORDER_SECONDS = 10  # by which a row may be earlier than the one above it, where the order must settle its time
 NO_TRACK = re.compile(r"(?i)-1(\.0)?|-|nan|#?n/?a|null|none|#.+[!?]")
 
 
@@ -30,12 +32,14 @@ class Track:
 class Tracks:
     """In the order in which they ended. Every row is checked as this is made."""
 
-    def __init__(self, manifest: Path, settings: Settings) -> None:
+    def __init__(self, manifest: Path, settings: Settings, progress: Progress = SILENT) -> None:
         self._manifest = manifest
         column = TimeColumn(((row.cells["time"], row.place) for row in manifest_rows(manifest, COLUMNS)), settings)
         self._texts, self._ends, self._lines = bytearray(), array("q", [0]), array("q")
         keys, times, spellings = bytearray(), array("d"), {}
         for row in manifest_rows(manifest, COLUMNS):
+            if not row.line % 10_000:
+                progress.update("Reading", row.line, column.count)
             _check_names(row, spellings)
             times.extend(column.read(row.cells["time"], row.place))
             keys += bytes.fromhex(digest(row.cells["camera"], row.cells["track"]))
@@ -67,13 +71,14 @@ class Tracks:
         return Row(self._manifest, self._lines[number], dict(zip(("camera", "track", "path"), cells)))
 
     def _settled(self, rows: np.ndarray, readings: np.ndarray, settings: Settings) -> list[float]:
-        """The one choice among each row's two readings that leaves no gap in the track, in the file's order."""
+        """The one choice among each row's two readings that runs on without a gap, in the file's order."""
         choices = []
         for first in set(readings[0].tolist()):
             times = [first]
             for pair in readings[1:].tolist():
                 times.append(min(pair, key=lambda time: abs(time - times[-1])))
-            if np.abs(np.diff(times)).max(initial=0) <= LONGEST_GAP_SECONDS:
+            steps = np.diff(times)
+            if ((steps >= -DISORDER_SECONDS) & (steps <= LONGEST_GAP_SECONDS)).all():
                 choices.append(times)
         if len(choices) != 1:
             unclear = int(np.argmax(readings[:, 0] != readings[:, 1]))
@@ -98,6 +103,8 @@ def _check_names(row: Row, spellings: dict[str, str]) -> None:
     first = spellings.setdefault(unicodedata.normalize("NFKC", camera).casefold(), camera)
     if len(camera) > MAX_CAMERA_CHARACTERS:
         raise PasserbyError(f"{row.place}: the camera is over {MAX_CAMERA_CHARACTERS} characters. Shorten it.")
+    if not camera.isprintable() and any(unicodedata.category(each) == "Cc" for each in camera):
+        raise PasserbyError(f"{row.place}: the camera {camera!a} has a control character. Remove it.")
     if first != camera:
         raise PasserbyError(f"{row.place}: {camera!a} may be the camera {first!a}. Spell each camera one way.")
     if NO_TRACK.fullmatch(track):

@@ -35,7 +35,7 @@ def import_manifest(manifest: Path, log: Log, settings: Settings, progress: Prog
     A track with an unreadable picture is left out whole, so importing again after mending it adds
     that track once, and nothing else.
     """
-    tracks, report, ready = Tracks(manifest, settings), ImportReport(), []
+    tracks, report, ready = Tracks(manifest, settings, progress), ImportReport(), []
     expire_folder(log)
     erasures = Erasures.of(log)
     for number, track in enumerate(tracks, 1):

@@ -240,5 +240,6 @@ def _open(source: Source) -> InputContainer:
         if isinstance(error, av.error.InvalidDataError | av.error.EOFError):
             problem = "is not a video, or is cut short before its index. Copy or export it again."
         elif source.tls_verify and source.label.lower().startswith(("https:", "rtsps:", "rtmps:")):
-            problem += " If its certificate is its own, give the camera a tls_ca_file, or tls_verify = false."
+            fix = "It must name this host and be in date" if source.tls_ca_file else "Give the camera a tls_ca_file"
+            problem += f" Or its certificate is not trusted. {fix}, or set tls_verify = false."
     raise kind(f"{source.label} {problem}")

@@ -45,8 +45,8 @@ class Client:
     def timeline(self, identity: str, reason: str = "") -> list[dict[str, Any]]:
         return self._ask("GET", f"/identities/{quote(identity, '')}", params={"reason": reason}).json()["clusters"]
 
-    def crop(self, cluster: str, number: int = 0) -> bytes:
-        return self._ask("GET", f"/clusters/{quote(cluster, '')}/crops/{number}").content
+    def crop(self, cluster: str, number: int = 0, reason: str = "") -> bytes:
+        return self._ask("GET", f"/clusters/{quote(cluster, '')}/crops/{number}", params={"reason": reason}).content
 
     def answer(self, first: str, second: str, same: bool, reason: str = "") -> None:
         self._ask("POST", "/answers", json={"first": first, "second": second, "same": same, "reason": reason})

@@ -24,8 +24,15 @@ DETECTION_COLUMNS = "frame,id,left,top,width,height,score"
 USED = (0, 2, 3, 4, 5, 6)
 # What a header may call each used column. With other names, the columns may be in another order.
 HEADER = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in ("frame", "left|x", "top|y", r"width|(\b|_)w\b", r"height|(\b|_)h\b", "score|conf|prob")
+    re.compile(rf"(?i)((bb|bbox|box)[ _-]?)?({names})")
+    for names in (
+        r"frame([ _-]?(id|no|num|number|index))?",
+        r"left|x|x[01]|x[ _-]?min",
+        r"top|y|y[01]|y[ _-]?min",
+        r"width|w",
+        r"height|h",
+        r"score|conf|confidence|prob|probability",
+    )
 ]
 
 
@@ -33,12 +40,16 @@ def read_detections(path: Path) -> np.ndarray:
     """Rows of frame, left, top, right, bottom, score, in frame order."""
     values, lines = array("d"), array("q")
     with open_table(path) as file:
-        for number, cells in _data_lines(path, file):
+        separator, data = _data_lines(path, file)
+        decimal = "." if separator == "," else ","  # a quoted 1,010 among commas may be a thousand
+        for number, cells in data:
             try:
-                values.extend([float(cells[column].replace(",", ".")) for column in USED])
+                values.extend([float(cells[column].replace(decimal, ".")) for column in USED])
             except (IndexError, ValueError):
                 if not _is_header(cells):  # of files that were joined end to end
-                    raise PasserbyError(f"{path} line {number} {_fault(cells)}. Give {DETECTION_COLUMNS}.") from None
+                    raise PasserbyError(
+                        f"{path} line {number} {_fault(cells, decimal)}. Give {DETECTION_COLUMNS}."
+                    ) from None
                 continue
             lines.append(number)
             if len(lines) > MAX_LINES:
@@ -46,6 +57,7 @@ def read_detections(path: Path) -> np.ndarray:
     rows = np.frombuffer(values).reshape(-1, len(USED))
     frames, scores = rows[:, 0], rows[:, 5]
     for is_good, fault in (
+        (np.isfinite(rows).all(1), "number, which is not finite. Remove the line"),
         (
             (frames >= 1) & (frames <= MAX_FRAMES) & (frames == frames.round()),
             f"frame number. Count from 1 to {MAX_FRAMES:,}",
@@ -54,46 +66,57 @@ def read_detections(path: Path) -> np.ndarray:
     ):
         if not is_good.all():
             raise PasserbyError(f"{path} line {lines[is_good.argmin()]} has a bad {fault}.")
+    if (rows[:, 3:5] < 1).any(1).mean() > 0.5:
+        raise PasserbyError(f"{path} has boxes that are under a pixel in size. Give widths and heights in pixels.")
     if (counts := np.bincount(frames.astype(int))).max() > MAX_DETECTIONS:
         raise PasserbyError(f"{path} has over {MAX_DETECTIONS:,} boxes in frame {counts.argmax()}. Keep the best ones.")
     rows[:, 3:5] += rows[:, 1:3]
     return rows[np.argsort(frames, kind="stable")]
 
 
-def _data_lines(path: Path, file: TextIO) -> Lines:
-    """From the first line of numbers on, by the separator that gives the earliest. Commas may be decimal ones."""
+def _data_lines(path: Path, file: TextIO) -> tuple[str, Lines]:
+    """The separator that gives the earliest line of numbers, and the lines from there on."""
+
+    def lines_by(separator: str) -> Lines:
+        file.seek(0)
+        return table_lines((_uncommented(line, separator) for line in file), separator)
+
     firsts: dict[str, int] = {}
     for separator in (*SEPARATORS[1:], ",", " "):
         with suppress(csv.Error):  # quotes look wrong under the wrong separator
-            for place, (_, cells) in enumerate(islice(table_lines(file, separator), MAX_LINES_ABOVE_HEADER)):
-                if len(cells) > max(USED) and _is_number(cells[0]):
+            for place, (_, cells) in enumerate(islice(lines_by(separator), MAX_LINES_ABOVE_HEADER)):
+                if sum(map(_is_number, cells)) >= len(USED) and not (separator == "\t" and not cells[0]):
                     firsts[separator] = place
                     break
     if not firsts:
         raise PasserbyError(f"{path} has no detections. Give lines of {DETECTION_COLUMNS}.")
-    separator = min(firsts, key=firsts.__getitem__)
-    lines = table_lines(file, separator)
+    lines = lines_by(separator := min(firsts, key=firsts.__getitem__))
     above = list(islice(lines, firsts[separator]))
     for number, cells in above[-1:]:
-        if len(cells) > max(USED) and not _is_header(cells):
+        names_columns = sum(any(name.fullmatch(cell) for name in HEADER) for cell in cells) >= 2
+        if names_columns and not _is_header(cells):
             raise PasserbyError(f"{path} line {number} names other columns. Give {DETECTION_COLUMNS}, in that order.")
-    data = chain((line for line in above if _is_number(line[1][0])), lines)
-    return (line for line in data if not line[1][0].startswith("#"))
+    return separator, chain((line for line in above if sum(map(_is_number, line[1])) >= 2), lines)
+
+
+def _uncommented(line: str, separator: str) -> str:
+    line = line.partition("#")[0]
+    return " ".join(line.split()) if separator == " " else line
 
 
 def _is_header(cells: list[str]) -> bool:
-    return len(cells) > max(USED) and all(pattern.search(cells[column]) for pattern, column in zip(HEADER, USED))
+    return len(cells) > max(USED) and all(name.fullmatch(cells[column]) for name, column in zip(HEADER, USED))
 
 
-def _is_number(cell: str) -> bool:
+def _is_number(cell: str, decimal: str = ",") -> bool:
     with suppress(ValueError):
-        float(cell.replace(",", "."))
+        float(cell.replace(decimal, "."))
         return True
     return False
 
 
-def _fault(cells: list[str]) -> str:
-    column = next(column for column in USED if column >= len(cells) or not _is_number(cells[column]))
+def _fault(cells: list[str], decimal: str) -> str:
+    column = next(column for column in USED if column >= len(cells) or not _is_number(cells[column], decimal))
     name, cell = DETECTION_COLUMNS.split(",")[column], "".join(cells[column : column + 1])
     return f"has {cell[:40]!r} for its {name}, which is no number" if cell else f"has no {name}"
 

@@ -1,4 +1,4 @@
-"""Every stage and the broker, killed at random. TEST_KILLS=30 is the long version."""
+"""Every stage and the broker, killed at random. TEST_KILLS=200 is the long version."""
 
 import os
 import random
@@ -18,7 +18,7 @@ from passerby.ingest.sources import parse_sources
 from running import background, command, eventually, free_port
 from servers import Broker, Camera
 
-KILLS = int(os.environ.get("TEST_KILLS", 4))
+KILLS = int(os.environ.get("TEST_KILLS", 5))
 SLOW = "scenes:slow_detector"
 
 
@@ -33,13 +33,14 @@ def clean_run(log, settings, *videos):
     return log.table(Topic.CLUSTERS, Cluster)
 
 
-@pytest.mark.timeout(1800)
+@pytest.mark.timeout(600 + 20 * KILLS)
 def test_the_gallery_ends_with_exactly_the_clusters_of_a_clean_run(broker, log, settings, tmp_path):
     walks = [[(person + 100 * part, *rest) for person, *rest in scenes.crowd(12)] for part in range(2 + KILLS // 2)]
     videos = [scenes.write_video(tmp_path / f"{part}.avi", each) for part, each in enumerate(walks)]
     expected, rng = clean_run(log, settings, *videos), random.Random(7)
     shared = ("--kafka", broker.address, "--set", f"model_store={tmp_path}/models")
     stages = {"ingest": ("--detector", SLOW, *videos), "train": (), "serve": ("--port", free_port())}
+    stages["refine"] = ("--repeat", "--set", "refine_minutes=0.05")
     with ExitStack() as stack, closing(Gallery(tmp_path / "serve")) as gallery:
 
         def start(name):
@@ -58,7 +59,7 @@ def test_the_gallery_ends_with_exactly_the_clusters_of_a_clean_run(broker, log, 
 
         running = {name: start(name) for name in stages}
         eventually(gallery.count)
-        for victim in rng.sample([*stages, "broker"] * KILLS, 4 * KILLS)[:KILLS] if KILLS > 4 else [*stages, "broker"]:
+        for victim in rng.sample([*stages, "broker"] * (KILLS // 5), KILLS // 5 * 5):
             time.sleep(rng.uniform(0.2, 5))
             if victim == "broker":
                 broker("kill9")

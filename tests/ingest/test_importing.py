@@ -159,6 +159,8 @@ def test_a_tracks_order_settles_the_hour_that_came_twice(imported, settings, clo
 def test_a_local_time_that_nothing_settles_is_refused(imported, settings, time, message):
     with pytest.raises(PasserbyError, match=f"line 2: .*{message}"):
         imported(manifest(time, time))
+    with pytest.raises(PasserbyError, match="came twice"):
+        imported(manifest("2026-10-25 02:01:00", "2026-10-25 02:55:00"))
     with pytest.raises(PasserbyError, match=message):
         parse_time(time, "--since", settings)
 
