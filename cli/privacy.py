@@ -87,17 +87,23 @@ def retention(
         room_to_delete(settings.data) if changes else nullcontext(),
         open_log(settings.model_copy(update={"retention_days": None})) as log,
     ):
+        log.check_in()
         before, expiry = log.retention_seconds() / DAY, log.expiry()
+        if days and days < before and expiry.leapt_at is not None and not expire:
+            raise PasserbyError(
+                f"The clock has leapt to {iso(expiry.now)}, or no stage has run for a while. "
+                "Correct it; or if it is right, add --expire."
+            )
         past, held = count_older(log, (days := days or before) * DAY)
         if changes:
-            if not yes and (days < before or (expire and past)):
+            if not yes and (days < before or (expire and (past or expiry.leapt_at is not None))):
                 agree(f"At {iso(expiry.now)}, keeping {days:g} days deletes {past:,} of {held:,} clusters for good.")
             note(
                 log, asker(reason), "retention", (), detail=f"from {before:g} to {days:g} days, {past} clusters past it"
             )
             log.set_retention(days * DAY)
             if expire or days < before:
-                expire_folder(log, believe_clock=True)
+                expire_folder(log, believe_clock=expire)
             if (settings.retention_days or 0) > days:
                 echo(f"Lower retention_days too, or the next stage keeps {settings.retention_days:g} days.", err=True)
         in_doubt = log.expiry().leapt_at is not None

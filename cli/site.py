@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
@@ -33,7 +33,7 @@ def run(
     json: Json = False,
 ) -> None:
     """Run every stage on this machine: ingest, train, refine and serve."""
-    from ..core.log import Topic, needs_the_user, open_log
+    from ..core.log import BrokerAway, Topic, needs_the_user, open_log
     from ..core.workers import keep_running, run_together
     from ..ingest.pipeline import ingest
     from ..ingest.sources import site_sources
@@ -49,10 +49,20 @@ def run(
     with open_log(settings, may_be_away=not once) as log, showing_progress() as progress:
 
         def watch() -> None:
-            report = ingest(parsed, log, settings, start=origin, stop=stop, progress=progress, live_allowed=not once)
+            report = ingest(
+                parsed,
+                log,
+                settings,
+                start=origin,
+                stop=stop,
+                progress=progress,
+                live_allowed=not once,
+                lasting=not once,
+            )
             failures.extend(report.failures)
-            if len(failures) == len(parsed) and (once or not log.read(Topic.CLUSTERS, {}, 1)[0]):
-                raise Exit(1)
+            with suppress(BrokerAway):
+                if len(failures) == len(parsed) and (once or not log.read(Topic.CLUSTERS, {}, 1)[0]):
+                    raise Exit(1)
 
         if once:
             watch()
@@ -72,8 +82,11 @@ def run(
                 ],
                 stop,
             )
-        state = _status(log, settings)
-    _print_status(state, json)
+        state = None
+        with suppress(*() if once else (BrokerAway,)):  # a site that was asked to stop has not failed
+            state = _status(log, settings)
+    if state:
+        _print_status(state, json)
     if failures or (once and stop.is_set()):
         raise Exit(1 if failures else INTERRUPTED)
 

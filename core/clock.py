@@ -37,14 +37,16 @@ class Expiry:
             return min(published - self.ahead_by, self.now)
         return self.now if published < self.sound_from else published
 
-    def expired_in(self, database: Database, table: str, column: str, where: str = "true") -> list:
-        """Correct the table's wrong stamps, and give `column` of the rows that are to be deleted."""
-        for wrong in (f"published < {self.sound_from}", f"published > {min(self.sound_until, 1e300)}"):
-            if rows := database.rows(f"SELECT published, {column} FROM {table} WHERE {where} AND {wrong}"):
+    def expired_in(
+        self, database: Database, table: str, key: str, where: str = "true", stamp: str = "published"
+    ) -> list:
+        """Correct the table's wrong stamps, and give the `key` of each row that is to be deleted."""
+        for wrong in (f"{stamp} < {self.sound_from}", f"{stamp} > {min(self.sound_until, 1e300)}"):
+            if rows := database.rows(f"SELECT {stamp}, {key} FROM {table} WHERE {where} AND {wrong}"):
                 with database.transaction():
                     changes = [(self.corrected(published), name) for published, name in rows]
-                    database.each(f"UPDATE {table} SET published = ? WHERE {column} = ?", changes)
-        return database.column(f"SELECT {column} FROM {table} WHERE {where} AND published < ?", [self.delete_before])
+                    database.each(f"UPDATE {table} SET {stamp} = ? WHERE {key} = ?", changes)
+        return database.column(f"SELECT {key} FROM {table} WHERE {where} AND {stamp} < ?", [self.delete_before])
 
 
 @dataclass(frozen=True)

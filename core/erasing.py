@@ -13,7 +13,7 @@ from .errors import BadRequest, NotFound, no_such_cluster
 from .gallery import Filter, Gallery, Sighting
 from .identities import Identities
 from .log import Log, Message, Topic
-from .records import LAST_SECOND, Cluster, Erasure, Search, decode, digest, encode
+from .records import LAST_SECOND, CameraHealth, Cluster, Erasure, Search, decode, digest, encode
 from .times import iso
 
 
@@ -114,7 +114,7 @@ def erase(
         erasures = [Erasure(name) for name in names]
         detail = f"identity {target.identity}" if target.identity else "by id"
         if target.is_span:
-            span = Erasure(None, target.camera, target.since or 0, _span_end(target, log))
+            span = Erasure(None, target.camera, target.since or 0, _span_end(target, found, log))
             erasures = [span, *(Erasure(each.id) for each in found if each.start > span.end)]
             place = f"camera {span.camera}" if span.camera else "all cameras"
             detail = f"{place} from {iso(span.start)} to {iso(span.end)}"
@@ -130,11 +130,14 @@ def erase(
     return names
 
 
-def _span_end(target: Target, log: Log) -> float:
-    """Never in the future, even under a fast clock, or it would silently drop what the camera sees from now on."""
+def _span_end(target: Target, found: Sequence[Covered], log: Log) -> float:
+    """The last that the cameras are known to have seen. By a fast clock's present, it would drop what they see next."""
     if target.until is not None and target.until <= time.time():
         return target.until
-    return min(log.last_witnessed(), LAST_SECOND if target.until is None else target.until)
+    reports = log.table(Topic.CAMERAS, CameraHealth).items()
+    frames = [each.last_frame or 0 for camera, each in reports if target.camera in (None, camera)]
+    seen = max([target.since or 0, *frames, *(each.end for each in found)])
+    return min(seen, log.last_witnessed(), LAST_SECOND if target.until is None else target.until)
 
 
 def _dead_letters(log: Log, target: Target) -> set[str]:

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from .clusters import Arrival
 
 FILE_NAME = "gallery.sqlite"
+# Whoever writes the index holds the second lock. It is taken under the first, so a short holder never fails a server.
+TURN_LOCK, WRITING_LOCK = "turn", "gallery"
 SCHEMA = """
 CREATE TABLE clusters (
     number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT UNIQUE NOT NULL, published REAL NOT NULL, record BLOB NOT NULL);

@@ -1,22 +1,29 @@
-"""Expiry and the retention, for commands that keep no gallery of their own open."""
+"""Expiry and the retention, for every stage but the server."""
 
-from contextlib import closing
+from contextlib import ExitStack, closing, suppress
 
+from filelock import Timeout
+
+from .clock import Expiry
+from .database import lock_beside
 from .gallery import FILE_NAME as GALLERY_FILE
-from .gallery import Gallery
+from .gallery import TURN_LOCK, WRITING_LOCK, Gallery
 from .identities import Identities
 from .log import Log, Topic
 from .scrubbing import drop_snapshots
 
 
-def expire_folder(log: Log, believe_clock: bool = False) -> None:
-    """From the log, and from a gallery that searches have left beside it: they delete nothing themselves."""
-    expiry = log.expire(believe_clock)
-    if (log.folder / GALLERY_FILE).exists():
-        with closing(Gallery(log.folder)) as gallery, closing(Identities(log.folder)) as identities:
-            if gallery.expire(expiry):
-                drop_snapshots(log.folder)
-            identities.expire(expiry)
+def expire_folder(log: Log, believe_clock: bool = False) -> Expiry:
+    """From the log, and from a gallery beside it that has no server to do so: searches delete nothing themselves."""
+    expiry, folder = log.expire(believe_clock), log.folder
+    if (folder / GALLERY_FILE).exists():
+        with suppress(Timeout), ExitStack() as stack:
+            for name in (TURN_LOCK, WRITING_LOCK):
+                stack.enter_context(lock_beside(folder / name).acquire(blocking=False))
+            if stack.enter_context(closing(Gallery(folder))).expire(expiry):
+                drop_snapshots(folder)
+            stack.enter_context(closing(Identities(folder))).expire(expiry)
+    return expiry
 
 
 def count_older(log: Log, seconds: float) -> tuple[int, int]:

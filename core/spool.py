@@ -58,13 +58,12 @@ class Spool:
         if retention_seconds not in (None, remembered):
             self._database.put("retention_seconds", retention_seconds)
         expiry = self._clock.advance(time.time(), retention_seconds or remembered or DEFAULT_RETENTION_SECONDS)
-        old = self._database.rows(
-            "SELECT number, topic, camera FROM waiting WHERE spooled >= ? AND spooled < ?",
-            [expiry.sound_from, expiry.delete_before],
-        )
-        if old:
-            self.remove([number for number, _, _ in old])
-        return [camera for _, topic, camera in old if topic == Topic.CLUSTERS]
+        if not (old := expiry.expired_in(self._database, "waiting", "number", stamp="spooled")):
+            return []
+        query = "SELECT camera FROM waiting WHERE topic = ? AND spooled < ?"
+        cameras = self._database.column(query, [Topic.CLUSTERS, expiry.delete_before])
+        self.remove(old)
+        return cameras
 
     def drop_erased(self, log: Log) -> None:
         erased, number, gone = Erasures.of(log), 0, []

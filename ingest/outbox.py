@@ -146,7 +146,7 @@ class Outbox:
         return bool(waiting)
 
     def _expire(self) -> None:
-        self._log.expire()
+        expire_folder(self._log)
         self._retention_seconds = self._log.retention_seconds()
 
     def _report_health(self) -> bool:

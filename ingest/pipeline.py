@@ -49,10 +49,12 @@ def ingest(
     stop: threading.Event | None = None,
     progress: Progress = SILENT,
     live_allowed: bool = True,
+    lasting: bool = False,
 ) -> IngestReport:
     """Read the files one after another, and every live source at once until `stop` is set.
 
     A source that fails is named in the report, and the others go on. With `again`, finished files are not skipped.
+    Beside live cameras, or other `lasting` stages, files wait for a broker that is away at the start.
     """
     files = [source for source in sources if source.is_file]
     streams = [source for source in sources if not source.is_file]
@@ -68,8 +70,7 @@ def ingest(
         return set() if again or not files else set(log.table(Topic.SOURCES, FinishedSource))
 
     def read_files() -> None:
-        """Beside live cameras, which must not wait for the broker, the files wait for it."""
-        finished = keep_running(finished_files, "Ingest", stop, lambda error: not streams)
+        finished = keep_running(finished_files, "Ingest", stop, lambda _: not (streams or lasting))
         run.read_files(files, finished or set())
 
     with Watcher(settings) as watcher, Outbox(log, settings, stop) as outbox:

@@ -13,7 +13,7 @@ from ..core.clock import Expiry
 from ..core.database import lock_beside, try_lock
 from ..core.embedder import Embedder, Picture, fit_to, unit
 from ..core.errors import BadRequest, NotFound, PasserbyError, no_such_cluster
-from ..core.gallery import EVERYTHING, Filter, Gallery, Indexed, Sighting
+from ..core.gallery import EVERYTHING, TURN_LOCK, WRITING_LOCK, Filter, Gallery, Indexed, Sighting
 from ..core.identities import Identities
 from ..core.images import is_featureless
 from ..core.log import Log, Topic
@@ -46,7 +46,7 @@ class Node:
 
     def __init__(self, log: Log, settings: Settings, lasting: bool = False) -> None:
         self.log, self.settings, self._expires = log, settings, lasting
-        self._turn, self._writing = lock_beside(settings.data / "turn"), lock_beside(settings.data / "gallery")
+        self._turn, self._writing = lock_beside(settings.data / TURN_LOCK), lock_beside(settings.data / WRITING_LOCK)
         self._turn.acquire()
         self._writes = try_lock(self._writing)
         if lasting:

@@ -21,6 +21,7 @@ from ..core.log import BrokerAway, Log, Topic, needs_the_user
 from ..core.models import Models, base_model
 from ..core.progress import SILENT, Progress
 from ..core.records import Cluster, Verdict, digest
+from ..core.retention import expire_folder
 from ..core.settings import Settings
 from ..core.workers import keep_running, patiently
 from .augment import with_second_views
@@ -217,7 +218,7 @@ class _Trainer:
             read, standing.clusters_read = read + len(arrivals), standing.clusters_read + len(arrivals)
             self._progress.update("Training", *self._schedule.shown())
         self._drop_erased()
-        self._pool.trim(self._log.expire())
+        self._pool.trim(expire_folder(self._log))
         if self._pool.changed:
             self._gate = None
             self._learner.keep_only(self._pool.members)

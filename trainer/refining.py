@@ -20,6 +20,7 @@ from ..core.log import Log, Topic
 from ..core.models import Models
 from ..core.progress import SILENT, Progress
 from ..core.records import Answer, Refinement, digest
+from ..core.retention import expire_folder
 from ..core.settings import Settings
 from ..core.workers import patiently
 from .grouping import Halves, group, name_people
@@ -58,8 +59,7 @@ def refine(
         closing(Gallery(settings.data)) as gallery,
         closing(Identities(settings.data)) as identities,
     ):
-        gallery.expire(expiry := log.expire())
-        identities.expire(expiry)
+        expiry = expire_folder(log)
         while gallery.follow(log):
             _check(stop)
         gallery.hide(expiry)

@@ -4,6 +4,7 @@ import logging
 import math
 import threading
 import time
+import uuid
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -16,7 +17,7 @@ from .. import metrics
 from ..clock import DAY, Clock, Expiry
 from ..disk import keep_reserve
 from ..errors import PasserbyError
-from ..records import Record, decode, encode
+from ..records import Record, Search, decode, encode
 from ..times import iso
 
 DEFAULT_RETENTION_SECONDS = 30 * DAY
@@ -157,7 +158,7 @@ class Log(ABC):
             retention = self.retention_seconds()
             pause = min(retention / SWEEPS_PER_RETENTION, LONGEST_SWEEP_SECONDS)
             if is_due := believe_clock or time.monotonic() - self._swept_at >= pause:
-                self._check_in()
+                self.check_in()
             expiry = self.clock.advance(self.now(), retention, believe_clock)
             self._report_leap(expiry)
             if is_due:
@@ -169,31 +170,40 @@ class Log(ABC):
     def _adopt_retention(self, seconds: float) -> None:
         if math.isclose(seconds, kept := self.retention_seconds(), abs_tol=0.001):
             return
-        if seconds > kept or not self.read(Topic.CLUSTERS, {}, 1)[0]:
-            try:
-                return self.set_retention(seconds)
-            except BrokerAway:
+        is_new, days = not self.read(Topic.CLUSTERS, {}, 1)[0], (kept / DAY, seconds / DAY)
+        if seconds < kept and not is_new:
+            return logger.warning(
+                "This site keeps pictures for %g days, not the %g of retention_days. To shorten that, run "
+                "`passerby retention %g`.",
+                *days,
+                days[1],
+            )
+        try:
+            self.set_retention(seconds)
+        except PasserbyError as error:
+            if not needs_the_user(error):
                 raise
-            except PasserbyError as error:  # it would otherwise hold up every cluster
-                return logger.warning("retention_days is not applied. %s", error)
-        logger.warning(
-            "This site keeps pictures for %g days, not the %g of retention_days. To shorten that, run "
-            "`passerby retention %g`.",
-            *(each / DAY for each in (kept, seconds, seconds)),
-        )
+            return logger.warning("retention_days is not applied. %s", error)  # it must not hold up the clusters
+        if not is_new:
+            detail = "from {:g} to {:g} days".format(*days)
+            self.put(
+                Topic.SEARCHES, uuid.uuid4().hex, Search("retention_days", time.time(), "", (), "retention", "", detail)
+            )
+            logger.warning("The setting retention_days has lengthened this site's retention %s.", detail)
 
     def _report_leap(self, expiry: Expiry) -> None:
         metrics.CLOCK_IN_DOUBT.set(expiry.leapt_at is not None)
-        if expiry.leapt_at not in (None, self._leapt_at) and expiry.delete_before == expiry.hide_before:
+        if expiry.leapt_at not in (None, self._leapt_at):
             logger.warning(
-                "The clock has gone back to %s, so pictures expire late. Correct it; or if it is right, run "
-                "`passerby retention --expire`.",
+                "The clock says %s, long %s this site last ran, so expiry waits. "
+                "Correct it; or if it is right, wait or run `passerby retention --expire`.",
                 iso(expiry.now),
+                "before" if expiry.delete_before == expiry.hide_before else "after",
             )
         self._leapt_at = expiry.leapt_at
 
-    def _check_in(self) -> None:  # noqa: B027
-        """Bring `now` up to date, before a sweep."""
+    def check_in(self) -> None:  # noqa: B027
+        """Bring `now` up to date."""
 
     @abstractmethod
     def _sweep(self, expiry: Expiry) -> None: ...

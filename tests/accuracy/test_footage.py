@@ -21,8 +21,8 @@ def test_terrace_has_about_nine_people_who_are_found(shared, tmp_path):
     passerby("run", *sorted(footage.glob("*.mp4")), "--once", "--start", START, "--data", data, *weights)
     scores = scored(shared / "tools/score_site.py", data, "--footage", footage, "--start", START)
     floors = {
-        "found": 0.65,
-        "other_camera_found": 0.6,
+        "found": 0.75,
+        "other_camera_found": 0.7,
         "likely_precision": 0.88,
         "other_camera_mAP": 0.83,
         "identity_f1": 0.77,

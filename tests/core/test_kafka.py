@@ -34,8 +34,8 @@ def send_as_another_program(settings, cluster, **options):
     producer.close()
 
 
-def make(admin, name, partitions=1):
-    admin.create_topics({name: {"num_partitions": partitions, "replication_factor": 1}})
+def make(admin, name, configs=None):
+    admin.create_topics({name: {"num_partitions": 1, "replication_factor": 1, "configs": configs or {}}})
     admin.wait_for_topics([name])
 
 
@@ -46,10 +46,11 @@ def test_compressed_batches_are_read(log, settings):
     assert {entry.message.key for entry in log.scan(Topic.CLUSTERS)} == {each.id for each in clusters}
 
 
-def test_topics_that_were_made_beforehand_are_mended(settings, admin):
+@pytest.mark.parametrize("configs", [None, {"retention.ms": "-1"}])
+def test_topics_that_were_made_beforehand_are_mended(settings, admin, configs):
     names = [f"{settings.topic_prefix}.{topic}" for topic in (Topic.TOKENS, Topic.CLUSTERS)]
     for name in names:
-        make(admin, name)
+        make(admin, name, configs)
     with open_log(settings) as log:
         assert log.retention_seconds() == 30 * 86400
     tokens, clusters = (
@@ -58,9 +59,10 @@ def test_topics_that_were_made_beforehand_are_mended(settings, admin):
     assert (tokens["cleanup.policy"]["value"], clusters["retention.ms"]["value"]) == ("compact", str(30 * 86_400_000))
 
 
-def test_a_topic_that_was_made_anew_is_read_from_its_start(settings, admin):
+def test_a_topic_that_was_made_anew_is_read_from_its_start_and_keeps_the_retention(settings, admin):
     make(admin, name := f"{settings.topic_prefix}.clusters")
     with open_log(settings) as log:
+        log.set_retention(90 * 86400)
         publish_clusters(log, scenes.site(1))
         position = read_clusters(log, {}, "test")[1]
     admin.delete_topics([name])
@@ -75,6 +77,7 @@ def test_a_topic_that_was_made_anew_is_read_from_its_start(settings, admin):
         publish_clusters(log, later := scenes.site(2, first=5))
         assert [each.cluster for each in read_clusters(log, position, "test")[0]] == [foreign, *later]
         assert log.count_by_camera(Topic.CLUSTERS) == {"cam0": 2, "cam1": 2, "cam7": 1}
+        assert log.retention_seconds() == 90 * 86400
 
 
 def test_counting_downloads_no_picture_that_passerby_published(settings, monkeypatch):

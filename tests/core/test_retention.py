@@ -16,6 +16,8 @@ from passerby.core.log import Message, Topic, open_log
 from passerby.core.records import ModelChoice, encode
 from passerby.core.retention import expire_folder
 from passerby.serving.node import Node
+from passerby.trainer.loop import train
+from passerby.trainer.refining import refine
 from running import answer, passerby
 
 YEAR_2000 = -(time.time() - 946_684_800) / DAY
@@ -124,6 +126,7 @@ def test_shortening_says_what_will_go_and_only_the_command_does_it(log, settings
 def test_an_admin_can_agree_to_a_leap(at, settings):
     at(-60, add)
     assert at(0, serve) == (0, 4)
+    assert "add --expire" in passerby("retention", 29, "--yes", "--data", settings.data, code=1).stderr
     assert answer("retention", "--expire", "--yes", "--data", settings.data)["past"] == 4
     assert at(0, search) == (0, 0)
 
@@ -143,3 +146,13 @@ def test_a_table_reads_each_message_once(log, monkeypatch):
     entries, read = [], log.read
     monkeypatch.setattr(log, "read", lambda *arguments: entries.extend((found := read(*arguments))[0]) or found)
     assert (log.table(Topic.CHOICE, ModelChoice), entries) == ({}, [])
+
+
+@pytest.mark.parametrize("stage", [partial(train, once=True), refine])
+def test_every_stage_expires_what_searches_left(at, settings, stage):
+    at(0, add)
+    at(0, search)
+    at(40, stage)
+    at(41.1, stage)
+    assert not (settings.data / "index.npz").exists()
+    assert at(41.1, search) == (0, 0)

@@ -145,10 +145,10 @@ def test_an_identity_is_shown_before_it_is_erased(log, settings):
 def test_a_fast_clock_erases_no_footage_that_is_yet_to_come(settings, request, monkeypatch, on_kafka):
     settings = settings.model_copy(update=request.getfixturevalue("kafka") if on_kafka else {})
     with open_log(settings) as log, closing(Gallery(settings.data)) as gallery, monkeypatch.context() as patch:
-        log.expire()
-        publish_clusters(log, clusters := scenes.site(2))
         now = time.time()
         patch.setattr(time, "time", lambda: now + 3600)
+        log.expire()
+        publish_clusters(log, clusters := scenes.site(2))
         assert len(erase(Target(camera="cam0"), Asker("test"), log, gallery, Identities(settings.data))) == 2
         assert publish_clusters(log, [clusters[0], replace(clusters[0], id="next", start=now + 60, end=now + 61)]) == 1
 

@@ -194,7 +194,7 @@ class KafkaLog(Log):
     def last_witnessed(self) -> float:
         return self._fill(CATALOGUE, 0)
 
-    def _check_in(self) -> None:
+    def check_in(self) -> None:
         # A step of this machine's clock may be a suspend, which the monotonic clock does not count.
         drift = time.time() - time.monotonic()
         is_fresh = self._broker_time and time.monotonic() - self._broker_time[1] < BROKER_TIME_SECONDS

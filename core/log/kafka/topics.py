@@ -28,7 +28,7 @@ def prepare(connection: Connection, retention_seconds: float | None = None) -> t
     with connection.admin() as admin:
         cluster, existing = admin.describe_cluster(), set(admin.list_topics())
         found = _describe(connection, admin, [topic for topic in TOPICS if connection.name(topic) in existing])
-        retention = retention_seconds or _retention(found.get(Topic.CLUSTERS, {}))
+        retention = retention_seconds or _retention(found)
         if missing := [topic for topic in TOPICS if topic not in found]:
             _create(connection, admin, missing, retention, min(3, len(cluster["brokers"])))
         _mend(connection, admin, found, retention)
@@ -54,12 +54,17 @@ def _wanted(retention_seconds: float) -> dict[str, str]:
     return {"segment.ms": lag, "max.compaction.lag.ms": lag, "message.timestamp.type": "LogAppendTime"}
 
 
-def _retention(configs: Mapping[str, Any]) -> float:
-    """The clusters topic holds the site's. The broker's default is nobody's choice for it."""
-    config = configs.get("retention.ms")
-    if not config or config["config_source"] != "DYNAMIC_TOPIC_CONFIG":
-        return DEFAULT_RETENTION_SECONDS
-    return int(config["value"]) / 1000 if int(config["value"]) >= 0 else math.inf
+def _retention(found: Mapping[str, Mapping[str, Any]]) -> float:
+    """Each expiring topic holds the site's, so it outlives any one being made anew. A broker's default is not it."""
+    is_in_use, chosen = Topic.ERASURES in found, []
+    for topic in [topic for topic in Topic if topic.expires and topic in found]:  # the clusters come first
+        milliseconds, policy = found[topic]["retention.ms"], found[topic]["cleanup.policy"]["value"]
+        seconds = int(milliseconds["value"]) / 1000 if int(milliseconds["value"]) >= 0 else math.inf
+        is_set_up = set(policy.split(",")) == {"compact", "delete"} and (is_in_use or seconds < math.inf)
+        is_from_0_2 = is_in_use and Topic.SITE not in found  # which went by the clusters topic, whoever made it
+        if milliseconds["config_source"] == "DYNAMIC_TOPIC_CONFIG" and (is_set_up or is_from_0_2):
+            chosen.append(seconds)
+    return chosen[0] if chosen else DEFAULT_RETENTION_SECONDS
 
 
 def _describe(connection: Connection, admin: Any, topics: list[str]) -> dict[str, dict[str, Any]]:
