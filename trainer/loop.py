@@ -166,7 +166,7 @@ class _Trainer:
         if (found := self._learner.find_people(clusters, answers)) is None:
             return self._diverged()
         people, identities = found
-        self._people = round(effective_count(people))
+        self._people = round(effective_count(identities))  # `people` are too few, as they are joined in doubt
         small = not (self._learner.steps or self._labelled.jpegs or self._is_large())
         gate, learnt = self._hold_back_people(people, small)
         if gate is None or not (small or learnt or self._labelled.jpegs):

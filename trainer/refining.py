@@ -25,7 +25,7 @@ from ..core.settings import Settings
 from ..core.workers import patiently
 from .grouping import Halves, group, name_people
 
-LINKING_REVISION = 3  # raise it when the same inputs would give other identities, so that they are made again
+LINKING_REVISION = 2  # raise it when the same inputs would give other identities, so that they are made again
 EMBEDDED_AT_ONCE = 256
 MOST_HALVES = 20_000
 CONTRADICTIONS_KEPT = 100

@@ -1,7 +1,7 @@
 """The one model of "same person". Training's pseudo-labels, `refine` and calibration all ask it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from typing import Self
 
@@ -21,7 +21,7 @@ from .paths import Paths
 from .separation import Seen
 
 SURE = Threshold(0.4, 2.2)  # for training, which would learn a wrong join by heart
-LIKELY = Threshold(0.2, 1.5)  # for identities
+LIKELY = Threshold(0.2, 0.7)  # for identities
 PERHAPS = Threshold(-0.5)  # for whoever must not leave part of a person out
 
 
@@ -52,8 +52,6 @@ class People:
 
     def labels(self, threshold: Threshold) -> np.ndarray:
         """A person's number for each row that was linked."""
-        if not self.model.people_return:  # the cautious curve gives large groups nothing for their size to begin with
-            threshold = replace(threshold, more_when_large=threshold.more_when_large / 2)
         return agglomerate(self._group_odds, self._known, threshold, self._threads)[self._track_of]
 
 
