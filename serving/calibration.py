@@ -93,6 +93,8 @@ def calibrate(
         level = np.interp(_lone_share(sample, people), LONE_SHARES, levels)
         # Linked tracks are a person's easier ones, so the score must also be below most strangers'.
         none_below = float(min(level, mode + scale * GUMBEL_QUARTILES[1]))
+    # Where only some of the people could be tried, `likely` takes one standard error more, by the finite population.
+    mode += scale * np.sqrt(max(1 / len(trials) - 1 / (people.max() + 1), 0)).item()
     cohort = dict(spread([(each.number, person) for each, person in zip(sample, people.tolist())], COHORT))
     return Calibration(len(sample), int(people.max()) + 1, cohort, (mode, max(scale, 1e-6)), none_below)
 
