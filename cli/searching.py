@@ -101,8 +101,6 @@ def find(
         raise PasserbyError(f"{error}\nAdd one of: {' '.join(f'--box {each}' for each in boxes)}") from None
     with showing_progress() as progress, Node(log, settings) as node:
         node.catch_up(progress)
-        if unknown := set(only.cameras) - node.gallery.last_seen().keys():
-            raise PasserbyError(f"No cluster is from a camera called {min(unknown)!r}. See `passerby status`.")
         if camera and node.cameras and camera not in node.cameras:
             progress.say(
                 f"The model does not know the camera {camera!r}, so it uses the nearest. See `passerby status`."

@@ -9,7 +9,7 @@ from .audit import Asker, note
 from .clusters import read_clusters
 from .disk import room_to_delete
 from .erasures import Erasures
-from .errors import BadRequest, NotFound, no_such_cluster
+from .errors import BadRequest, NotFound, no_such_camera, no_such_cluster
 from .gallery import Filter, Gallery, Sighting
 from .identities import Identities
 from .log import Log, Message, Topic
@@ -86,7 +86,7 @@ def _require_known(target: Target, found: Collection[str], cameras: Collection[s
     if target.camera and not (
         target.camera in cameras or erased.name_camera(target.camera) or _dead_letters(log, target)
     ):
-        raise NotFound(f"No cluster is from a camera called {target.camera!r}. See `passerby status`.")
+        raise no_such_camera(target.camera)
     if unknown := [name for name in target.clusters if name not in found and not erased.name_cluster(name)]:
         raise no_such_cluster(min(unknown))
     if target.identity and not found:

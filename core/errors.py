@@ -26,3 +26,7 @@ def first_line(error: BaseException) -> str:
 def described(error: Exception) -> str:
     """Any error as a sentence."""
     return str(error) if isinstance(error, PasserbyError) else f"{type(error).__name__}: {first_line(error)}."
+
+
+def no_such_camera(name: str) -> NotFound:
+    return NotFound(f"No cluster is from a camera called {name!r}. See `passerby status`.")

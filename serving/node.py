@@ -12,14 +12,14 @@ from ..core.audit import Asker, note
 from ..core.clock import Expiry
 from ..core.database import lock_beside, try_lock
 from ..core.embedder import Embedder, Picture, fit_to, unit
-from ..core.errors import BadRequest, NotFound, PasserbyError, no_such_cluster
+from ..core.errors import BadRequest, NotFound, PasserbyError, no_such_camera, no_such_cluster
 from ..core.gallery import EVERYTHING, TURN_LOCK, WRITING_LOCK, Filter, Gallery, Indexed, Sighting
 from ..core.identities import Identities
 from ..core.images import is_featureless
-from ..core.log import Log, Topic
+from ..core.log import Log, Table, Topic
 from ..core.models import Models
 from ..core.progress import SILENT, Progress
-from ..core.records import Refinement, spread
+from ..core.records import CameraHealth, Refinement, spread
 from ..core.settings import Settings
 from ..core.workers import patiently
 from . import snapshots
@@ -65,6 +65,7 @@ class Node:
         log, settings = self.log, self.settings
         self.gallery, self.identities = Gallery(settings.data), Identities(settings.data)
         self.answers, self._identity_map = Answers(log), IdentityMap()
+        self.camera_health = Table(log, Topic.CAMERAS, CameraHealth)
         self._mapped: Refinement | None = None
         self._models = Models(log, settings)
         self._next: Space | None = None
@@ -105,6 +106,7 @@ class Node:
         if both := set(confirmed) & set(rejected):
             raise BadRequest(f"The cluster {min(both)!r} is both confirmed and rejected. Choose one.")
         self.known([*confirmed, *rejected])
+        self.require_cameras(only.cameras)
         with metrics.SEARCH_SECONDS.time():
             space, model = self._space, self._space.model
             pixels = [fit_to(picture, model.backbone.height, model.backbone.width) for picture in pictures]
@@ -130,6 +132,12 @@ class Node:
             ]
             note(self.log, asker, "search", (match.cluster for match in matches), model.name, detail)
         return Result(model.name, matches, verdict)
+
+    def require_cameras(self, names: Sequence[str]) -> None:
+        """A misspelt camera must not pass for one that saw nobody. A live one counts before its first cluster."""
+        unseen = set(names) - self.gallery.last_seen().keys() if names else None
+        if unseen and (unknown := unseen - self.camera_health.records().keys()):
+            raise no_such_camera(min(unknown))
 
     def known(self, names: Sequence[str]) -> list[Sighting]:
         """In time order. An unknown name is an error."""

@@ -104,15 +104,16 @@ def _add_finding(router: APIRouter, node: Node) -> None:
         return schemas.SearchAnswer(model, verdict, matches, by_person(matches), node.settings.false_match_rate)
 
     @router.post("/people")
-    def people(_: Viewer, image: UploadFile) -> schemas.People:
+    def people(_: Viewer, form: Annotated[schemas.FrameForm, Form(media_type="multipart/form-data")]) -> schemas.People:
         """The people in a frame, from left to right, each with the `box` to search by."""
         with decoding:
-            return schemas.People(node.model, framer.people_in(decode_image(image.file.read(), "The upload")))
+            return schemas.People(node.model, framer.people_in(decode_image(form.image.file.read(), "The upload")))
 
     @router.get("/clusters")
     def recent(token: Viewer, listing: Annotated[schemas.Listing, Query()]) -> schemas.Clusters:
         """Clusters, newest first."""
         _require_ready(node)
+        node.require_cameras(listing.cameras)
         return _shown(
             node,
             node.gallery.newest(listing.only, listing.limit, listing.offset),
@@ -189,7 +190,7 @@ def _add_acting(router: APIRouter, node: Node) -> None:
 
 
 def _add_state(router: APIRouter, node: Node) -> None:
-    health, verdicts = Table(node.log, Topic.CAMERAS, CameraHealth), Table(node.log, Topic.VERDICTS, Verdict)
+    verdicts = Table(node.log, Topic.VERDICTS, Verdict)
     versions, graphs = Table(node.log, Topic.MODELS, ModelVersion), Table(node.log, Topic.CAMERA_GRAPH, CameraGraph)
 
     @router.get("/status")
@@ -199,7 +200,7 @@ def _add_state(router: APIRouter, node: Node) -> None:
     @router.get("/site")
     def site(_: Viewer) -> schemas.Site:
         """Each camera's health, the gate's last verdicts, the last refinement and its camera graph."""
-        seen, reports = node.gallery.last_seen(), health.records()
+        seen, reports = node.gallery.last_seen(), node.camera_health.records()
         cameras = [_camera(name, reports.get(name), seen.get(name)) for name in sorted(seen.keys() | reports.keys())]
         model, learning = node.model, list(verdicts.records().values())
         scores = (served.scores, served.base_scores) if (served := versions.records().get(model)) else ({}, {})

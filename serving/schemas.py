@@ -53,6 +53,10 @@ class SearchForm(Listing):
     rejected: list[Name] = Field([], max_length=MAX_ANSWERED, description="Clusters that are someone else")
 
 
+class FrameForm(_Strict):
+    image: UploadFile
+
+
 class Pair(_Strict):
     first: Name
     second: Name

@@ -20,7 +20,7 @@ from passerby.core.errors import PasserbyError
 from passerby.core.images import decode_image, encode_jpeg
 from passerby.core.log import Topic
 from passerby.core.manifest import write_table
-from passerby.core.records import Search
+from passerby.core.records import CameraHealth, Search
 from passerby.serving import guard
 from passerby.serving.access import Tokens
 from passerby.serving.client import ApiError, Client
@@ -62,7 +62,7 @@ def test_the_client_searches_every_way_with_filters_pages_and_identities(server,
         assert found(QUERY, limit=3) + found(QUERY, offset=3) == found(QUERY, QUERY)
         assert found(cluster=again.id)[:2] == [again.id, first.id]
         assert set(found(identity=identity, limit=2)) == {again.id, first.id}
-        assert found(QUERY, since=datetime.fromtimestamp(scenes.START + 8000, UTC), cameras=["cam0", "x"]) == [again.id]
+        assert found(QUERY, since=datetime.fromtimestamp(scenes.START + 8000, UTC), cameras=["cam0"]) == [again.id]
         assert [each["cluster"] for each in client.timeline(identity)] == [first.id, again.id]
         with pytest.raises(ApiError, match="whole frame") as refused:
             found(frame := encode_jpeg(scenes.frame_of(1, 3)))
@@ -166,6 +166,7 @@ def test_a_misspelt_parameter_is_refused_and_a_box_may_be_numbers(server):
     for response in (
         server.client.get("/v1/clusters", params={"camera": "cam0"}),
         server.client.get("/v1/status", params={"camera": "cam0"}),
+        server.client.post("/v1/people", files={"image": crop}, data={"box": "whole"}),
         server.client.post("/v1/search", files={"image": crop}, params={"cameras": "cam0"}),
         server.client.post("/v1/search", files={"image": crop}, data={"snice": "2026-01-01T00:00:00Z"}),
     ):
@@ -173,6 +174,18 @@ def test_a_misspelt_parameter_is_refused_and_a_box_may_be_numbers(server):
     with Client(server.url, server.token) as client:
         assert client.search(crop, box=[0, 0, 64, 100]) == client.search(crop, box="0,0,64,100")
         assert client.search(crop, crop, box=[(0, 0, 64, 128), "whole"])["matches"]
+
+
+def test_a_filter_on_a_camera_that_the_site_lacks_is_refused(server, log):
+    def asked(*cameras):
+        search = server.client.post("/v1/search", files={"image": QUERY}, data={"cameras": cameras})
+        return search, server.client.get("/v1/clusters", params={"cameras": cameras})
+
+    for cameras in (["cam0,porch"], ["cam0", "porch"]):
+        for response in asked(*cameras):
+            assert (response.status_code, repr(cameras[-1]) in response.json()["detail"]) == (404, True)
+    log.put(Topic.CAMERAS, "porch", CameraHealth(time=1.0, last_frame=None, problem=""))
+    assert [response.status_code for response in asked("cam0", "porch")] == [200, 200]
 
 
 def test_a_node_is_not_ready_while_its_searches_fail(server, log, monkeypatch):
