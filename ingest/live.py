@@ -64,7 +64,7 @@ class LiveVideo(Video):
             for packet in packets:
                 if self._closing.is_set() or waiting.qsize() > MOST_WAITING_PACKETS:
                     return
-                if packet.stream.index == self._stream.index:
+                if packet.stream_index == self._stream.index:
                     waiting.put((time.time(), packet))
         finally:
             waiting.put((0, None))

@@ -21,7 +21,7 @@ from .live import LiveVideo
 from .outbox import Outbox
 from .recordings import open_source
 from .sources import Source
-from .video import BadVideo, PasswordRefused, Recording
+from .video import BadVideo, PasswordInDoubt, PasswordRefused, Recording
 from .watching import Watcher
 
 MAX_RECONNECT_SECONDS = 4.0
@@ -150,7 +150,7 @@ class _Run:
             metrics.CLUSTERS_PUBLISHED,
         ):
             metric.labels(camera)  # so that a camera that never answers shows too
-        refusals = 0
+        refusals, has_opened = 0, False
         while not self.stop.is_set():
             wait = None
             try:
@@ -159,11 +159,13 @@ class _Run:
                         self._read_download(video)
                         return
                     self.progress.say(f"{source.label}: live as camera {source.camera}.")
-                    pause, complaint, refusals = 0.5, None, 0
+                    pause, complaint, refusals, has_opened = 0.5, None, 0, True
                     self._read_live(video)
                 problem = f"{source.label} stopped sending."
             except PasswordRefused as error:
-                problem, wait, refusals = str(error), REFUSED_SECONDS[min(refusals, 1)], refusals + 1
+                problem = str(error)
+                if not (has_opened and isinstance(error, PasswordInDoubt)):  # a password that has worked is trusted
+                    wait, refusals = REFUSED_SECONDS[min(refusals, 1)], refusals + 1
             except BadVideo as error:
                 problem = str(error)
             except Exception as error:  # whatever one camera's pictures cause, the others go on

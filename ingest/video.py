@@ -1,5 +1,7 @@
 """The decoder: the only module that knows PyAV."""
 
+import errno
+import re
 import ssl
 import threading
 from abc import abstractmethod
@@ -30,6 +32,7 @@ MAX_HEADER_BYTES = 1024  # between two packets of a Matroska file
 NOT_VIDEO = ("tty", "image2", "_pipe")  # FFmpeg shows text files and still pictures as video
 GREY_FIRST = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray"}
 GROWING = "is still being written"
+RTMP_WITH_PASSWORD = re.compile(r"(?is)rtmps?://.*(@|(pass(word|wd)?|pwd)=)")
 
 _per_thread = threading.local()
 
@@ -40,6 +43,10 @@ class BadVideo(PasserbyError):
 
 class PasswordRefused(BadVideo):
     """Each further try may count towards locking the account."""
+
+
+class PasswordInDoubt(PasswordRefused):
+    """An RTMP server hangs up in the same way on a wrong password as on a stream that is not there."""
 
 
 class _Decoded(Frame):
@@ -112,15 +119,16 @@ class Video(Recording):
             self._container.close()
             raise BadVideo(f"{source.label} holds no video. Give a video file, such as MP4, MKV or AVI.")
         self._stream = self._container.streams.video[0]
-        if not self._stream.codec_context:
+        codec = self._stream.codec_context
+        if not codec:
             self._container.close()
             raise BadVideo(f"{source.label} has a codec that FFmpeg cannot decode. Export it as H.264.")
-        if self._stream.width * self._stream.height > MAX_FRAME_PIXELS:
-            size = f"{self._stream.width}x{self._stream.height}"
+        if codec.width * codec.height > MAX_FRAME_PIXELS:
+            size = f"{codec.width}x{codec.height}"
             self._container.close()
             raise BadVideo(f"{source.label} has frames of {size}, and the limit is 8192x4320. Export it smaller.")
-        self._stream.codec_context.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
-        self._stream.thread_type, self._stream.thread_count = "AUTO", min(threads, 8)
+        codec.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
+        codec.thread_type, codec.thread_count = "AUTO", min(threads, 8)
         self._frame_seconds = float(1 / (self._stream.guessed_rate or 25))
         # Recorders store half-width pictures, with pixels twice as wide as they are tall.
         shape = float(self._stream.sample_aspect_ratio or 1)
@@ -163,7 +171,7 @@ class Video(Recording):
                 next_byte = next_byte or packet.pos
                 bad += packet.pos - next_byte > MAX_HEADER_BYTES and reached - before > 2 * self._frame_seconds
                 next_byte = max(next_byte, packet.pos) + packet.size
-            if packet.stream.index != self._stream.index:
+            if packet.stream_index != self._stream.index:
                 continue  # sound may outlast the picture, so it counts towards the declared duration
             bad, read_to = bad + packet.is_corrupt, packet.pos or read_to
             try:
@@ -222,13 +230,12 @@ def _open(source: Source) -> InputContainer:
     try:
         if source.is_file:
             # The prefix keeps FFmpeg from taking a name with a colon for a protocol.
-            return av.open(f"file:{path.absolute()}", metadata_errors="replace")
+            return av.open(f"file:{path.absolute()}")
         return av.open(
             source.location,
             format=None if "://" in source.location else "v4l2",
             options={"rtsp_transport": "tcp", "analyzeduration": "1000000"} | _tls_options(source),
             timeout=TIMEOUT_SECONDS,
-            metadata_errors="replace",
         )
     # PyAV's errors quote the URL with its password, so only `strerror` is passed on, and no cause is chained.
     except (av.error.HTTPUnauthorizedError, av.error.HTTPForbiddenError):
@@ -237,6 +244,9 @@ def _open(source: Source) -> InputContainer:
         problem = f"did not answer within {TIMEOUT_SECONDS:.0f} s. Check the address and the camera."
     except av.error.FFmpegError as error:
         problem = f"cannot be opened: {error.strerror}. Check the address or path, and its permissions."
+        hung_up = error.errno == errno.EIO or isinstance(error, av.error.UnknownError)
+        if hung_up and RTMP_WITH_PASSWORD.match(source.location):
+            kind, problem = PasswordInDoubt, "gave no stream. Check the address, the user name and the password."
         if isinstance(error, av.error.InvalidDataError | av.error.EOFError):
             problem = "is not a video, or is cut short before its index. Copy or export it again."
         elif source.tls_verify and source.label.lower().startswith(("https:", "rtsps:", "rtmps:")):

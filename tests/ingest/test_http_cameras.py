@@ -14,7 +14,8 @@ from passerby.ingest.live import LiveVideo
 from passerby.ingest.pipeline import ingest
 from passerby.ingest.sources import configured_source, parse_sources
 from passerby.ingest.video import BadVideo
-from servers import require
+from running import background, eventually, free_port, listening
+from servers import MEDIAMTX, PASSWORD, require
 
 
 @contextmanager
@@ -28,24 +29,42 @@ def serving(handler, context=None):
             server.shutdown()
 
 
+class AfterHalfAnHour(threading.Event):
+    """A stop that counts the pauses instead of waiting them out."""
+
+    waited = 0
+
+    def wait(self, seconds=None):
+        self.waited += seconds
+        return self.waited >= 1800 and self.set()
+
+
 def test_a_wrong_password_is_tried_too_seldom_to_lock_the_account(log, settings):
-    attempts, waited = [], []
+    attempts = []
 
     class Refusing(SimpleHTTPRequestHandler):
         def do_GET(self):
-            attempts.extend([sum(waited)] * ("Authorization" in self.headers))
+            attempts.extend([self.path] * ("Authorization" in self.headers))
             self.send_response(401)
             self.send_header("WWW-Authenticate", 'Basic realm="camera"')
             self.end_headers()
 
-    class AfterHalfAnHour(threading.Event):
-        def wait(self, seconds=None):
-            waited.append(seconds)
-            return sum(waited) >= 1800 and self.set()
-
     with serving(Refusing) as port:
         ingest(parse_sources([f"http://me:wrong@127.0.0.1:{port}/video"]), log, settings, stop=AfterHalfAnHour())
     assert 0 < len(attempts) < 5
+
+
+def test_so_is_one_that_an_rtmp_server_refuses(log, settings, tmp_path):
+    require("mediamtx")
+    port, config, said = free_port(), tmp_path / "mediamtx.yml", tmp_path / "said"
+    config.write_text(
+        MEDIAMTX.format(port=free_port(), password=PASSWORD).replace("rtmp: no", f"rtmpAddress: 127.0.0.1:{port}")
+    )
+    with said.open("w") as output, background(["mediamtx", config], stdout=output, cwd=tmp_path):
+        eventually(lambda: listening(port))
+        camera = parse_sources([f"rtmp://127.0.0.1:{port}/door?user=cam&pass=wrong"])
+        ingest(camera, log, settings, stop=AfterHalfAnHour())
+    assert 0 < said.read_text().count("closed: authentication failed") < 5
 
 
 def test_a_certificate_is_checked_unless_the_camera_says_otherwise(tmp_path):

@@ -88,6 +88,12 @@ def test_rotation_metadata_is_applied(clean, log, settings, tmp_path, stored, de
     assert all(cluster.crops[0].box[0] < cluster.crops[-1].box[0] for cluster in clusters)
 
 
+def test_a_title_that_is_not_utf8_does_no_harm(clean, log, settings, tmp_path):
+    latin = ffmpeg(clean, f"{X264} -metadata title=caf\udce9", tmp_path / "titled.mkv")
+    assert b"caf\xe9" in latin.read_bytes()
+    assert_walks(run(log, settings, latin)[1])
+
+
 @pytest.mark.parametrize("second_half", ["", "-vf scale=640:720"])
 def test_timestamps_that_run_backwards_and_a_change_of_size(clean, log, settings, tmp_path, second_half):
     parts = [ffmpeg(clean, f"{X264} {cut}", tmp_path / f"{cut[:3]}.ts") for cut in ("-t 4", f"-ss 4 {second_half}")]
