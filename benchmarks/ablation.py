@@ -15,20 +15,20 @@ import numpy as np
 import torch
 from market import identified, read
 from measuring import report
-from passerby.core.embedder import Embedder, Head, unit
 from passerby.core.groups import numbered, sum_by
 from passerby.core.log import Topic, open_log
-from passerby.core.models import base_model
+from passerby.core.models.embedder import Embedder, Head, unit
+from passerby.core.models.registry import base_model
 from passerby.core.records import Cluster
 from passerby.core.settings import Settings
 from passerby.ingest.importing import import_manifest
 from passerby.trainer import TCP
-from passerby.trainer.batches import Batches
-from passerby.trainer.devices import Team
-from passerby.trainer.head import BATCH_FACTOR, MOST_DROPOUT, ROUNDS, STEPS_PER_ROUND, fit_head
-from passerby.trainer.material import LabelledCrops, Material
-from passerby.trainer.ranking import rank
-from passerby.trainer.tuner import Tuner
+from passerby.trainer.evaluation.ranking import rank
+from passerby.trainer.fitting.backbone import Tuner
+from passerby.trainer.fitting.batches import Batches
+from passerby.trainer.fitting.head import BATCH_FACTOR, MOST_DROPOUT, ROUNDS, STEPS_PER_ROUND, fit_head
+from passerby.trainer.fitting.process_group import Team
+from passerby.trainer.fitting.training_set import LabelledCrops, Material
 from sklearn.cluster import DBSCAN
 from torch import Tensor
 from torch.nn.functional import cross_entropy, dropout, normalize, softplus

@@ -16,13 +16,13 @@ from pathlib import Path
 import httpx
 import numpy as np
 from measuring import PASSERBY, free_port, report, running, wait_until_ready
-from passerby.core.clusters import publish_clusters
 from passerby.core.log import Topic, open_log
-from passerby.core.models import Models
+from passerby.core.log.cluster_topic import publish_clusters
+from passerby.core.models.registry import Models
 from passerby.core.records import Cluster, spread
 from passerby.core.settings import Settings
-from passerby.serving.access import Tokens
 from passerby.serving.client import ApiError, Client
+from passerby.serving.http.tokens import Tokens
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

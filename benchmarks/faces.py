@@ -10,7 +10,7 @@ from pathlib import Path
 
 from market import write
 from measuring import passerby, report
-from passerby.trainer.history import read_history
+from passerby.core.storage.trainer_store import read_history
 
 FACE_SIZE = ("--set", "crop_height=112", "--set", "crop_width=96")
 

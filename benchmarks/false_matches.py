@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 from market import read, write
 from measuring import passerby, report
-from passerby.core.audit import Asker
 from passerby.core.log import open_log
-from passerby.core.models import Models
+from passerby.core.models.registry import Models
+from passerby.core.privacy.audit import Asker
 from passerby.core.settings import Settings
-from passerby.serving.node import Node
+from passerby.serving.search.node import Node
 
 
 def false_matches(stream: Path, data: Path, scratch: Path) -> None:

@@ -15,11 +15,11 @@ import numpy as np
 from measuring import passerby, report, video_in
 from passerby.core.images import cut_out
 from passerby.core.log import Topic, open_log
-from passerby.core.models import Models
+from passerby.core.models.registry import Models
 from passerby.core.records import Cluster, Crop
 from passerby.core.settings import Settings
-from passerby.ingest.sources import parse_sources
-from passerby.ingest.video import Video
+from passerby.ingest.sources.arguments import parse_sources
+from passerby.ingest.sources.video import Video
 from passerby.tracker.boxes import iou
 
 LEFT_OUT_SECONDS = 2

@@ -11,18 +11,18 @@ from pathlib import Path
 import numpy as np
 from market import identified, read
 from measuring import report
-from passerby.core.embedder import Embedder
 from passerby.core.images import encode_jpeg
 from passerby.core.log import open_log
-from passerby.core.models import Models
+from passerby.core.models.embedder import Embedder
+from passerby.core.models.registry import Models
 from passerby.core.records import Cluster
 from passerby.core.settings import Settings
-from passerby.trainer.checkpoint import Checkpoint
-from passerby.trainer.devices import Team
-from passerby.trainer.gate import Gate, HeldBackExam
-from passerby.trainer.learner import Learner
-from passerby.trainer.material import LabelledCrops, Material
-from passerby.trainer.ranking import rank
+from passerby.trainer.evaluation.ranking import rank
+from passerby.trainer.fitting.process_group import Team
+from passerby.trainer.fitting.training_set import LabelledCrops, Material
+from passerby.trainer.online.checkpoint import Checkpoint
+from passerby.trainer.online.gate import Gate, HeldBackExam
+from passerby.trainer.online.learner import Learner
 from scipy.stats import spearmanr
 
 BAD_TRAINING_CROPS = 3000

@@ -13,12 +13,12 @@ from pathlib import Path
 
 from market import read, write
 from measuring import PASSERBY, free_port, measure, passerby, report, running, video_in, wait_until_ready
-from passerby.core.audit import Asker
 from passerby.core.log import open_log
+from passerby.core.privacy.audit import Asker
 from passerby.core.settings import Settings
-from passerby.serving.access import Tokens
 from passerby.serving.client import Client
-from passerby.serving.node import Node
+from passerby.serving.http.tokens import Tokens
+from passerby.serving.search.node import Node
 
 
 def median_seconds(work: Callable[[], object], times: int = 50) -> float:

@@ -16,11 +16,11 @@ from pathlib import Path
 
 import numpy as np
 from measuring import PASSERBY, passerby, report
-from passerby.core.clusters import publish_clusters
 from passerby.core.log import Topic, open_log
+from passerby.core.log.cluster_topic import publish_clusters
 from passerby.core.records import Cluster
 from passerby.core.settings import Settings
-from passerby.trainer.ranking import Identified, rank
+from passerby.trainer.evaluation.ranking import Identified, rank
 from prometheus_client import REGISTRY
 from sklearn.metrics import average_precision_score
 
@@ -117,7 +117,7 @@ class Experiment:
 
     def replay(self) -> None:
         """The stream ten times under new ids, through one trainer in this process, whose pool holds a third of it."""
-        from passerby.trainer.loop import train
+        from passerby.trainer.online.loop import train
 
         self._import(self.stream)
         settings, stop = (

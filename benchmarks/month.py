@@ -15,7 +15,7 @@ import cv2
 import numpy as np
 from market import read, write
 from passerby.core.images import read_image
-from passerby.trainer.augment import reframe, relight
+from passerby.trainer.fitting.augment import reframe, relight
 
 DAYS, OPEN_SECONDS = 30, 10 * 3600
 LONGEST_WALK_GAP_SECONDS = 45

@@ -19,9 +19,9 @@ from aligned_ranks import aligned_ranks, p_value, statistic
 from market import read
 from matplotlib.figure import Figure
 from measuring import report
-from passerby.core.embedder import unit
 from passerby.core.groups import numbered, sum_by
-from passerby.core.models import base_model
+from passerby.core.models.embedder import unit
+from passerby.core.models.registry import base_model
 from passerby.core.settings import Settings
 from passerby.trainer import PCGRBM
 from scipy.optimize import linear_sum_assignment

@@ -21,17 +21,17 @@ import httpx
 import numpy as np
 from market import read
 from measuring import PASSERBY, free_port, passerby, report, running, usage, wait_until_ready
-from passerby.core.clusters import Arrival
-from passerby.core.embedder import Embedder, unit
-from passerby.core.gallery import EVERYTHING, Filter, Gallery
+from passerby.core.gallery.clusters import EVERYTHING, Filter, Gallery
+from passerby.core.gallery.index import Index
 from passerby.core.groups import numbered, sum_by
 from passerby.core.images import encode_jpeg
-from passerby.core.index import Index
 from passerby.core.log import open_log
-from passerby.core.models import Models
+from passerby.core.log.cluster_topic import Arrival
+from passerby.core.models.embedder import Embedder, unit
+from passerby.core.models.registry import Models
 from passerby.core.records import Cluster, Crop
 from passerby.core.settings import Settings
-from passerby.serving.access import Tokens
+from passerby.serving.http.tokens import Tokens
 
 PART = 10_000
 QUERIES = 200

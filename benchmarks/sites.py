@@ -18,11 +18,11 @@ from pathlib import Path
 import numpy as np
 from market import Rows, read, write
 from measuring import passerby, report
-from passerby.core.audit import Asker
-from passerby.core.gallery import Gallery
+from passerby.core.gallery.clusters import Gallery
 from passerby.core.log import open_log
+from passerby.core.privacy.audit import Asker
 from passerby.core.settings import Settings
-from passerby.serving.node import Node
+from passerby.serving.search.node import Node
 
 ASKER = Asker("benchmark")
 ANSWERS_IN_A_SEARCH = 10

@@ -1,4 +1,4 @@
-"""The `passerby` command: the only place that sees every stage."""
+"""The `passerby` command, with a module for each group of commands. Only this package may import every stage."""
 
 import time
 

@@ -34,13 +34,13 @@ def demo(
     ] = None,
 ) -> None:
     """Ingest a sample clip, learn from it, and find one of its people again."""
-    from ..core.database import private_folder
     from ..core.log import Topic, open_log
+    from ..core.storage.database import private_folder
     from ..ingest.pipeline import ingest
-    from ..ingest.sources import parse_sources
-    from ..serving.access import Tokens
-    from ..serving.server import page_address, serve
-    from .sample import CREDIT, copy_opening, sample_clip
+    from ..ingest.sources.arguments import parse_sources
+    from ..serving.http.server import page_address, serve
+    from ..serving.http.tokens import Tokens
+    from .demo_clip import CREDIT, copy_opening, sample_clip
 
     configured, settings = settings, _apart_from_any_site(settings, context)
     with open_log(settings) as log:
@@ -98,8 +98,8 @@ def _apart_from_any_site(settings: "Settings", context: Context) -> "Settings":
 
 
 def _has_yolox(settings: "Settings") -> bool:
-    from ..core.detectors.yolox import nano_weights
-    from ..core.weights import DownloadFailed
+    from ..core.models.detectors.yolox import nano_weights
+    from ..core.models.weights import DownloadFailed
 
     try:
         nano_weights(settings.models)
@@ -112,11 +112,11 @@ def _save_query(clip: Path, seconds: float, out: Path, settings: "Settings") -> 
     """The most brightly dressed person in clear view at `seconds`, whose matches are easy to check by eye."""
     import numpy as np
 
-    from ..core.detectors import load_detector
     from ..core.images import cut_out, encode_jpeg
-    from ..ingest.crops import covered_share
-    from ..ingest.sources import parse_sources
-    from ..ingest.video import Video
+    from ..core.models.detectors import load_detector
+    from ..ingest.people.crops import covered_share
+    from ..ingest.sources.arguments import parse_sources
+    from ..ingest.sources.video import Video
 
     with Video(parse_sources([str(clip)])[0], 1) as video:
         pixels = next(frame for frame in video.frames() if frame.seconds >= seconds).pixels()

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from ..core.errors import PasserbyError
-from ..core.times import iso
+from ..core.timestamps import iso
 from . import STARTED
 from .options import Base, Json, Minutes, Model, require_site, require_writable, with_settings
 from .terminal import print_json, print_table, showing_progress, stop_on_signal
 
 if TYPE_CHECKING:
-    from ..core.embedder import Embedder
+    from ..core.models.embedder import Embedder
     from ..core.settings import Settings
 
 ONCE_MINUTES = 10.0
@@ -37,7 +37,7 @@ def train(
         require_site(settings.data, settings.kafka)
     from ..core import metrics
     from ..core.log import open_log
-    from ..trainer import loop
+    from ..trainer.online import loop
 
     if os.environ.get("RANK", "0") == "0":
         metrics.expose(settings.data, settings.host, settings.metrics_port)
@@ -62,7 +62,7 @@ def embed(
     """Write a unit vector for each line of a manifest."""
     import numpy as np
 
-    from ..core.manifest import read_manifest
+    from ..core.manifests import read_manifest
 
     require_writable(out)
     rows = read_manifest(manifest, ["path"], ["camera"])
@@ -92,7 +92,7 @@ def evaluate(
     """Measure mAP, CMC and the verification ROC on labelled pictures."""
     import msgspec
 
-    from ..trainer import evaluation
+    from ..trainer.evaluation import scores as evaluation
     from ..trainer.labelled import read_labelled
 
     asked, embedder = read_labelled(queries), _chosen_model(settings, base, model)
@@ -102,8 +102,8 @@ def evaluate(
     with showing_progress() as progress:
         scores = evaluation.evaluate(embedder, asked, among, tracks=tracks, rerank=rerank, progress=progress)
     if out:
-        from ..trainer.history import read_history
-        from ..trainer.plots import plot
+        from ..core.storage.trainer_store import read_history
+        from ..trainer.evaluation.plots import plot
 
         (out / "scores.json").write_bytes(msgspec.json.encode(scores))
         plot(scores, read_history(settings.data), out / "curves.png")
@@ -125,7 +125,7 @@ def models(
 ) -> None:
     """List model versions with their scores; pin, unpin, roll back or reset."""
     from ..core.log import open_log
-    from ..core.models import Models
+    from ..core.models.registry import Models
 
     require_site(settings.data, settings.kafka)
     if (action == "pin") != (version is not None):
@@ -162,7 +162,7 @@ def _listed(scores: dict[str, float]) -> str:
 
 def _chosen_model(settings: "Settings", base: bool, version: str | None) -> "Embedder":
     from ..core.log import open_log
-    from ..core.models import Models, base_model
+    from ..core.models.registry import Models, base_model
 
     if base and version:
         raise PasserbyError("--base and --model each choose a model. Give one of them.")

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from ..core import devices
 from ..core.errors import PasserbyError
+from ..core.models import devices
 from .terminal import Display
 
 if TYPE_CHECKING:
-    from ..core.audit import Asker
+    from ..core.privacy.audit import Asker
     from ..core.settings import Settings
 
 Sources = Annotated[
@@ -89,7 +89,7 @@ def moment(text: str | None, flag: str, settings: "Settings") -> float | None:
 
 
 def asker(reason: str) -> "Asker":
-    from ..core.audit import Asker, command_line_user
+    from ..core.privacy.audit import Asker, command_line_user
 
     return Asker(command_line_user(), reason)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option, echo
 
 from ..core.errors import PasserbyError
-from ..core.times import iso
+from ..core.timestamps import iso
 from .options import Json, Reason, Since, Until, asker, moment, require_site, with_settings
 from .terminal import agree, print_json, print_records, print_table
 
@@ -31,12 +31,12 @@ def erase(
     json: Json = False,
 ) -> None:
     """Erase a cluster, an identity, a camera or a time range from everything, for good."""
-    from ..core import erasing
-    from ..core.disk import room_to_delete
-    from ..core.gallery import Gallery
-    from ..core.identities import Identities
+    from ..core.gallery.clusters import Gallery
+    from ..core.gallery.identities import Identities
     from ..core.log import open_log
+    from ..core.privacy import erasure as erasing
     from ..core.records import spread
+    from ..core.storage.disk import room_to_delete
 
     require_site(settings.data, settings.kafka)
     target = erasing.Target(
@@ -72,12 +72,12 @@ def retention(
     json: Json = False,
 ) -> None:
     """Show or change how long the site keeps pictures."""
-    from ..core.audit import note
-    from ..core.clock import DAY
-    from ..core.disk import room_to_delete
     from ..core.log import open_log
-    from ..core.retention import count_older, expire_folder
+    from ..core.privacy.audit import note
+    from ..core.privacy.retention import count_older, expire_folder
     from ..core.settings import MOST_RETENTION_DAYS
+    from ..core.storage.clock import DAY
+    from ..core.storage.disk import room_to_delete
 
     if days is not None and not 0 < days <= MOST_RETENTION_DAYS:
         raise PasserbyError(f"{days:g} is no retention. Give days above 0, up to {MOST_RETENTION_DAYS:,}.")
@@ -128,7 +128,7 @@ def tokens(
 ) -> None:
     """List, create or revoke tokens for the page and the API."""
     from ..core.log import open_log
-    from ..serving.access import Tokens
+    from ..serving.http.tokens import Tokens
 
     if (action == "list") != (name is None):
         raise PasserbyError(

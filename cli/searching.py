@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from ..core.errors import PasserbyError
-from ..core.times import iso
+from ..core.timestamps import iso
 from .options import Json, Reason, Since, Until, asker, moment, require_site, require_writable, with_settings
 from .terminal import print_json, print_records, print_table, showing_progress, stop_on_signal
 
 if TYPE_CHECKING:
-    from ..core.gallery import Filter
+    from ..core.gallery.clusters import Filter
     from ..core.log import Log
     from ..core.settings import Settings
-    from ..serving.results import Result
+    from ..serving.search.results import Result
 
 Clusters = list[str] | None
 WORDING = {
@@ -30,7 +30,7 @@ WORDING = {
 def serve(settings: "Settings") -> None:
     """Keep the gallery up to date, and serve the page, the API and /metrics."""
     from ..core.log import open_log
-    from ..serving import server
+    from ..serving.http import server
 
     with open_log(settings) as log, showing_progress() as progress:
         server.serve(log, settings, stop_on_signal(), progress)
@@ -88,10 +88,10 @@ def find(
     rejected: Sequence[str] = (),
     reason: str = "",
 ) -> "Result":
-    from ..core.gallery import EVERYTHING
+    from ..core.gallery.clusters import EVERYTHING
     from ..core.images import read_image
-    from ..serving.framing import ChooseAPerson, Framer
-    from ..serving.node import Node
+    from ..serving.search.node import Node
+    from ..serving.search.person_cropper import ChooseAPerson, Framer
 
     framer, only = Framer(settings), only or EVERYTHING
     try:
@@ -152,10 +152,10 @@ def refine(
     json: Json = False,
 ) -> None:
     """Group clusters into identities, and publish them with the camera graph."""
-    from ..core.audit import note
     from ..core.log import open_log
-    from ..core.manifest import write_table
-    from ..trainer import refining
+    from ..core.manifests import write_table
+    from ..core.privacy.audit import note
+    from ..trainer.refine import job as refining
 
     require_site(settings.data, settings.kafka)
     if repeat:
@@ -205,10 +205,10 @@ def answers(
     json: Json = False,
 ) -> None:
     """List people's answers on whether two clusters show one person, or withdraw one."""
-    from ..core.answers import Answers
-    from ..core.audit import note
-    from ..core.gallery import Gallery
+    from ..core.gallery.clusters import Gallery
+    from ..core.linking.answers import Answers
     from ..core.log import open_log
+    from ..core.privacy.audit import note
 
     require_site(settings.data, settings.kafka)
     clusters = clusters or []
@@ -230,7 +230,7 @@ def answers(
 
 
 def _window(settings: "Settings", since: str | None, until: str | None, cameras: list[str] | None = None) -> "Filter":
-    from ..core.gallery import EVERYTHING, Filter
+    from ..core.gallery.clusters import EVERYTHING, Filter
 
     start, end = moment(since, "--since", settings), moment(until, "--until", settings)
     window = Filter(tuple(cameras or ()), start or EVERYTHING.since, EVERYTHING.until if end is None else end)

@@ -36,7 +36,7 @@ def run(
     from ..core.log import BrokerAway, Topic, needs_the_user, open_log
     from ..core.workers import keep_running, run_together
     from ..ingest.pipeline import ingest
-    from ..ingest.sources import site_sources
+    from ..ingest.sources.arguments import site_sources
 
     parsed, origin, stop, failures = (
         site_sources(sources, settings),
@@ -69,9 +69,9 @@ def run(
             if not stop.is_set():
                 learn_and_index(log, settings, minutes, stop, progress)
         else:
-            from ..serving.server import serve
-            from ..trainer.loop import train
-            from ..trainer.refining import refine_regularly
+            from ..serving.http.server import serve
+            from ..trainer.online.loop import train
+            from ..trainer.refine.job import refine_regularly
 
             run_together(
                 [
@@ -94,9 +94,9 @@ def run(
 def learn_and_index(
     log: "Log", settings: "Settings", minutes: float | None, stop: threading.Event, progress: "Progress"
 ) -> None:
-    from ..serving.node import Node
-    from ..trainer.loop import train
-    from ..trainer.refining import refine
+    from ..serving.search.node import Node
+    from ..trainer.online.loop import train
+    from ..trainer.refine.job import refine
 
     train(
         log,
@@ -135,11 +135,11 @@ def status(settings: "Settings", json: Json = False) -> None:
 
 
 def _status(log: "Log", settings: "Settings") -> dict[str, Any]:
-    from ..core.builds import faiss_build
-    from ..core.gallery import FILE_NAME, Gallery
-    from ..core.identities import last_refinement
+    from ..core.gallery.clusters import FILE_NAME, Gallery
+    from ..core.gallery.faiss_build import faiss_build
+    from ..core.gallery.identities import last_refinement
     from ..core.log import Topic
-    from ..core.versions import read_versions
+    from ..core.models.versions import read_versions
 
     cameras, count, indexed = log.count_by_camera(Topic.CLUSTERS), 0, None
     if (settings.data / FILE_NAME).exists():

@@ -20,7 +20,7 @@ from typer import confirm
 
 from ..core.errors import PasserbyError
 from ..core.progress import Progress
-from ..core.times import iso
+from ..core.timestamps import iso
 
 SECONDS_BETWEEN_LINES = 15  # where stderr is a file or pipe, progress is a line now and then
 

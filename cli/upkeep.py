@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @with_settings("detector", "backbone")
 def doctor(settings: "Settings", sources: Sources = None, json: Json = False) -> None:
     """Check the cameras, the broker, the weights, the disk and the device, and name the fix for each fault."""
-    from .checks import run_checks
+    from .doctor_checks import run_checks
 
     findings = run_checks(sources, settings)
     if json:
@@ -29,7 +29,7 @@ def doctor(settings: "Settings", sources: Sources = None, json: Json = False) ->
 @with_settings()
 def backup(settings: "Settings", folder: Annotated[Path, Argument(help="A new folder.")], json: Json = False) -> None:
     """Copy the whole site into a folder, while it runs."""
-    from ..core.backups import back_up
+    from ..core.site.backups import back_up
 
     require_site(settings.data, settings.kafka)
     count = back_up(settings, folder)
@@ -39,7 +39,7 @@ def backup(settings: "Settings", folder: Annotated[Path, Argument(help="A new fo
 @with_settings()
 def restore(settings: "Settings", folder: Annotated[Path, Argument(help="A backup.")], json: Json = False) -> None:
     """Fill an empty site from a backup."""
-    from ..core import backups
+    from ..core.site import backups
 
     count = backups.restore(folder, settings)
     print_json({"clusters": count}) if json else print(f"Restored {count:,} clusters.")

@@ -27,7 +27,7 @@ def ingest(
     from ..core import metrics
     from ..core.log import open_log
     from ..ingest import pipeline
-    from ..ingest.sources import site_sources
+    from ..ingest.sources.arguments import site_sources
 
     parsed, origin, stop = site_sources(sources, settings), moment(start, "--start", settings), stop_on_signal()
     metrics.expose(settings.data, settings.host, settings.metrics_port)
@@ -88,8 +88,8 @@ def track(
         frame_times, sightings = track_detections(read_detections(detections), fps)
         count = write_tracks(out, sightings, frame_times)
     elif video and not detections:
-        from ..ingest.sources import parse_sources
-        from ..ingest.tracking import track_video
+        from ..ingest.sources.arguments import parse_sources
+        from ..ingest.track_export import track_video
 
         source, *others = parse_sources([video])
         if others or (fps and not source.pictures):

@@ -1,4 +1,8 @@
-"""What every stage shares: records, settings, the log, the detector, the embedder and metrics."""
+"""What every stage shares. It imports no stage.
+
+The modules at this level are the vocabulary: settings, records, errors and small helpers. The packages are layered, and
+each may import only those after it: linking, privacy, site, gallery, models, log, storage.
+"""
 
 import os
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from prometheus_client import Counter, Gauge, Histogram, start_http_server
 
-from .disk import free_bytes
 from .errors import PasserbyError, first_line
+from .storage.disk import free_bytes
 
 FRAMES = Counter("passerby_frames_total", "Frames decoded", ["camera"])
 FRAMES_DROPPED = Counter("passerby_frames_dropped_total", "Live frames not looked at, for overload", ["camera"])

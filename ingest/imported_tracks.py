@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import PasserbyError
-from ..core.manifest import Row, manifest_rows
+from ..core.manifests import Row, manifest_rows
 from ..core.progress import SILENT, Progress
 from ..core.records import MAX_CAMERA_CHARACTERS, digest
 from ..core.settings import Settings

@@ -3,15 +3,15 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..core.clusters import publish_clusters
-from ..core.erasures import Erasures
 from ..core.images import BadImage, load_crop
 from ..core.log import Log
+from ..core.log.cluster_topic import publish_clusters
+from ..core.log.erasure_topic import Erasures
 from ..core.log.interface import MAX_MESSAGE_BYTES
-from ..core.manifest import Row
+from ..core.manifests import Row
+from ..core.privacy.retention import expire_folder
 from ..core.progress import SILENT, Progress
 from ..core.records import MAX_CAMERA_CHARACTERS, Cluster, Crop, digest, spread
-from ..core.retention import expire_folder
 from ..core.settings import Settings
 from .imported_tracks import Track, Tracks
 

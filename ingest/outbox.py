@@ -8,13 +8,13 @@ from itertools import groupby
 from typing import Self
 
 from ..core import metrics
-from ..core.clusters import publish_clusters
 from ..core.errors import PasserbyError
 from ..core.log import BrokerAway, Log, Message, TooLarge, Topic
+from ..core.log.cluster_topic import publish_clusters
+from ..core.log.spool import Spool
+from ..core.privacy.retention import expire_folder
 from ..core.records import CameraHealth, Cluster, FinishedSource, decode, encode
-from ..core.retention import expire_folder
 from ..core.settings import Settings
-from ..core.spool import Spool
 
 SENT_AT_ONCE = 64
 RETRY_SECONDS = 1.0

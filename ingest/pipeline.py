@@ -13,16 +13,16 @@ from ..core.log import Log, Topic
 from ..core.progress import SILENT, Progress
 from ..core.records import Cluster, FinishedSource, digest
 from ..core.settings import Settings
-from ..core.times import iso
+from ..core.timestamps import iso
 from ..core.workers import keep_running, run_together
-from .clustering import ClusterBuilder
-from .frames import Frame
-from .live import LiveVideo
 from .outbox import Outbox
-from .recordings import open_source
-from .sources import Source
-from .video import BadVideo, PasswordInDoubt, PasswordRefused, Recording
-from .watching import Watcher
+from .people.cluster_builder import ClusterBuilder
+from .people.detect_and_track import Watcher
+from .sources.arguments import Source
+from .sources.frames import Frame
+from .sources.live import LiveVideo
+from .sources.opening import open_source
+from .sources.video import BadVideo, PasswordInDoubt, PasswordRefused, Recording
 
 MAX_RECONNECT_SECONDS = 4.0
 # Common cameras lock an account after five wrong passwords. One quick try allows for a camera that is still starting.

@@ -1,1 +1,4 @@
-"""The gallery, its index, and the HTTP API that searches it."""
+"""The serving stage: search, its HTTP API, the API's Python client, and the operator's page.
+
+It may import core.
+"""

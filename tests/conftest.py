@@ -6,7 +6,7 @@ import hypothesis
 import pytest
 import scenes
 from passerby.core.log import open_log
-from passerby.core.models import base_model
+from passerby.core.models.registry import base_model
 from passerby.core.settings import Settings
 from running import missing
 

@@ -1,4 +1,7 @@
-"""Boxes over time into tracks. Knows nothing of video or the log."""
+"""A multi-object tracker: it links boxes over time into tracks, and knows nothing of video or the log.
+
+It may import core's errors and CSV reader.
+"""
 
 from .smoothing import smooth
 from .tracker import Sighting, Tracker

@@ -13,7 +13,7 @@ from typing import TextIO
 import numpy as np
 
 from ..core.errors import PasserbyError
-from ..core.manifest import MAX_LINES_ABOVE_HEADER, SEPARATORS, Lines, open_table, table_lines
+from ..core.manifests import MAX_LINES_ABOVE_HEADER, SEPARATORS, Lines, open_table, table_lines
 from .smoothing import smooth
 from .tracker import MAX_DETECTIONS, Sighting, Tracker
 

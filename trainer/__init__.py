@@ -1,4 +1,7 @@
-"""Online learning by Transductive Centroid Projection, and identities by pcGRBM."""
+"""The learning stages: online training by Transductive Centroid Projection (TCP), and identity refinement.
+
+`tcp.py` and `pcgrbm.py` are the two papers' methods, apart from the rest of the system. It may import core.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ..core.errors import PasserbyError
 from ..core.images import IMAGE_SUFFIXES, load_crop
-from ..core.manifest import read_manifest
-from .material import LabelledCrops
+from ..core.manifests import read_manifest
+from .fitting.training_set import LabelledCrops
 
 MARKET_NAME = re.compile(r"(?P<person>-?\d+)_(?P<camera>c\d+)", re.IGNORECASE)
 MARKET_JUNK = "-1"

@@ -17,7 +17,7 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor
 
-from .pairs import Pairs
+from .pcgrbm_pairs import Pairs
 
 NEAREST_FOCUS = 1.5  # the power by which close cannot-links outweigh far ones
 FLOOR = 0.1  # of the mean cannot-link distance, so that one wrong pair cannot take over

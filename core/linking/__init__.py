@@ -1,1 +1,4 @@
-"""Evidence that two clusters are one person or two, and the linkage that weighs it."""
+"""Evidence that two clusters show one person or two, and the agglomerative clustering that weighs it.
+
+`linker.py` is the way in. Pseudo-labels, identities and calibration all come from it. It may import the rest of core.
+"""

@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import shortest_path
 from ..groups import members, numbered
 from ..records import Answer, Route
 from .separation import Seen, Separation
-from .tracks import NO_PAIRS
+from .track_times import NO_PAIRS
 
 
 class Constraints:

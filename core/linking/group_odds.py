@@ -10,11 +10,11 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logit
 
-from ..embedder import unit
 from ..groups import ragged, row_dots
-from .neighbourhoods import shared_neighbours
+from ..models.embedder import unit
 from .pair_model import WALK_RATIO, PairModel
-from .tracks import Tracks
+from .shared_neighbours import shared_neighbours
+from .track_times import Tracks
 
 TIMED_PAIRS = 64  # sampled from two large groups
 NEXT_IN_TIME = 16  # tracks that are checked for being too close in time to each

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..gallery.index import neighbours
 from ..groups import distinct_pairs, sum_by
-from ..index import neighbours
 from .group_odds import GroupOdds
-from .tracks import NO_PAIRS
+from .track_times import NO_PAIRS
 
 CANDIDATES = 24  # nearest groups
 NEAR_BEST = 1.5  # log odds; a join waits while either group has one that is better by more than this

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit
 
-from .tracks import GAP_CELLS, Tracks
+from .track_times import GAP_CELLS, Tracks
 
 NEWEST_TRACKS, OLDER_TRACKS = 4000, 2000  # the sample that is fitted
 SAMPLED_PAIRS = 300_000

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from ..groups import members, numbered
-from .tracks import NO_PAIRS, Tracks
+from .track_times import NO_PAIRS, Tracks
 
 
 class Seen(Protocol):

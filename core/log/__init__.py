@@ -1,4 +1,7 @@
-"""The log that stages talk through."""
+"""The message log that stages talk through: its interface, the SQLite and Kafka logs, and readers of its topics.
+
+It may import core.storage.
+"""
 
 from contextlib import suppress
 

@@ -4,8 +4,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..clock import Clock, Expiry
-from ..database import Database
+from ..storage.clock import Clock, Expiry
+from ..storage.database import Database
 from .interface import DEFAULT_RETENTION_SECONDS, TOMBSTONE_SECONDS, Entry, Log, Message, Position, Topic
 
 FILE_NAME = "log.sqlite"

@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Generic, Self
 
 from .. import metrics
-from ..clock import DAY, Clock, Expiry
-from ..disk import keep_reserve
 from ..errors import PasserbyError
 from ..records import Record, Search, decode, encode
-from ..times import iso
+from ..storage.clock import DAY, Clock, Expiry
+from ..storage.disk import keep_reserve
+from ..timestamps import iso
 
 DEFAULT_RETENTION_SECONDS = 30 * DAY
 TOMBSTONE_SECONDS = DAY  # how long a deletion is kept for readers, as on Kafka

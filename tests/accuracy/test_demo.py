@@ -6,11 +6,11 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
-from passerby.cli.sample import sample_clip
+from passerby.cli.demo_clip import sample_clip
 from passerby.core.log import Topic, open_log
+from passerby.core.models.weights import DownloadFailed
 from passerby.core.records import Cluster
 from passerby.core.settings import Settings
-from passerby.core.weights import DownloadFailed
 from passerby.tracker.boxes import iou
 from running import answer, missing, passerby
 

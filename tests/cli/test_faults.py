@@ -9,12 +9,12 @@ from contextlib import ExitStack, closing
 import httpx
 import pytest
 import scenes
-from passerby.core.gallery import Gallery
+from passerby.core.gallery.clusters import Gallery
 from passerby.core.log import Topic, open_log
+from passerby.core.log.spool import Spool
 from passerby.core.records import Cluster
-from passerby.core.spool import Spool
 from passerby.ingest.pipeline import ingest
-from passerby.ingest.sources import parse_sources
+from passerby.ingest.sources.arguments import parse_sources
 from running import background, command, eventually, free_port
 from servers import Broker, Camera
 

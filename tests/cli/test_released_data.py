@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pytest
 import scenes
-from passerby.core.answers import read_answers
-from passerby.core.audit import Asker
-from passerby.core.clusters import publish_clusters
+from passerby.core.linking.answers import read_answers
 from passerby.core.log import Topic, open_log
+from passerby.core.log.cluster_topic import publish_clusters
+from passerby.core.privacy.audit import Asker
 from passerby.core.records import Cluster, Search
-from passerby.serving.access import Tokens
-from passerby.serving.node import Node
-from passerby.trainer.loop import train
+from passerby.serving.http.tokens import Tokens
+from passerby.serving.search.node import Node
+from passerby.trainer.online.loop import train
 from running import environment, passerby
 
 RELEASE = "0c205e1"

@@ -4,11 +4,11 @@ import threading
 
 import pytest
 import scenes
-from passerby.core.clusters import publish_clusters
-from passerby.core.models import Models
-from passerby.serving.node import Node
-from passerby.trainer.checkpoint import Checkpoint
-from passerby.trainer.loop import train
+from passerby.core.log.cluster_topic import publish_clusters
+from passerby.core.models.registry import Models
+from passerby.serving.search.node import Node
+from passerby.trainer.online.checkpoint import Checkpoint
+from passerby.trainer.online.loop import train
 from prometheus_client import REGISTRY
 from running import eventually
 

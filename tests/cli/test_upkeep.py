@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import pytest
 import scenes
-from passerby.core import backups
-from passerby.core.audit import Asker
-from passerby.core.clusters import publish_clusters
 from passerby.core.errors import PasserbyError
 from passerby.core.log import Message, Topic, open_log
-from passerby.core.models import Models
+from passerby.core.log.cluster_topic import publish_clusters
+from passerby.core.models.registry import Models
+from passerby.core.privacy.audit import Asker
 from passerby.core.records import Erasure, encode
-from passerby.serving.access import Tokens
-from passerby.serving.node import Node
-from passerby.trainer.refining import refine
+from passerby.core.site import backups
+from passerby.serving.http.tokens import Tokens
+from passerby.serving.search.node import Node
+from passerby.trainer.refine.job import refine
 from running import answer, free_port, passerby
 
 

@@ -14,10 +14,10 @@ import scenes
 import typer
 import yaml
 from passerby.cli.app import app
-from passerby.core.clusters import publish_clusters
 from passerby.core.images import encode_jpeg
+from passerby.core.log.cluster_topic import publish_clusters
 from passerby.core.settings import Settings
-from passerby.serving.access import Tokens
+from passerby.serving.http.tokens import Tokens
 from prometheus_client import REGISTRY
 from running import background, command, eventually, free_port, listening
 from servers import Camera, prometheus, require

@@ -11,7 +11,7 @@ from passerby.core.errors import PasserbyError
 from passerby.core.log import BrokerAway, Topic, open_log
 from passerby.core.records import Cluster, Crop, DeadLetter, FinishedSource
 from passerby.ingest.outbox import Outbox
-from passerby.serving.node import Node
+from passerby.serving.search.node import Node
 from prometheus_client import REGISTRY
 
 

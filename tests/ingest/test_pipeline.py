@@ -12,11 +12,11 @@ from passerby.core.errors import PasserbyError
 from passerby.core.log import Topic, open_log
 from passerby.core.progress import Progress
 from passerby.core.records import Cluster
-from passerby.ingest.crops import candidate, choose
+from passerby.ingest.people.crops import candidate, choose
 from passerby.ingest.pipeline import ingest
-from passerby.ingest.sources import parse_sources
-from passerby.ingest.timeline import Timeline
-from passerby.ingest.video import Video
+from passerby.ingest.sources.arguments import parse_sources
+from passerby.ingest.sources.frame_clock import Timeline
+from passerby.ingest.sources.video import Video
 from passerby.tracker import Sighting
 from running import missing
 

@@ -4,9 +4,9 @@ from types import SimpleNamespace
 import httpx
 import pytest
 import scenes
-from passerby.core.clusters import publish_clusters
-from passerby.serving.access import Tokens
-from passerby.serving.server import serve
+from passerby.core.log.cluster_topic import publish_clusters
+from passerby.serving.http.server import serve
+from passerby.serving.http.tokens import Tokens
 from running import eventually, free_port, listening
 
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import cv2
 import pytest
 import scenes
-from passerby.core.clusters import publish_clusters
 from passerby.core.log import Topic
+from passerby.core.log.cluster_topic import publish_clusters
 from passerby.core.records import Answer, Search
 from playwright.sync_api import expect, sync_playwright
 from running import eventually, missing

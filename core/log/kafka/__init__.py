@@ -1,4 +1,4 @@
-"""The log on Kafka: the only package that knows kafka-python."""
+"""The log on Kafka. This is the only package that imports kafka-python, and it may import what core.log may."""
 
 from .log import KafkaLog
 

@@ -11,11 +11,11 @@ from kafka import KafkaConsumer, KafkaProducer
 from kafka.errors import KafkaError, KafkaTimeoutError
 from kafka.structs import TopicPartition
 
-from ...clock import EARLIEST, Clock, Expiry
-from ...database import Database
 from ...errors import PasserbyError
 from ...records import UnreadableRecord, decode, encode
 from ...settings import Settings
+from ...storage.clock import EARLIEST, Clock, Expiry
+from ...storage.database import Database
 from ...workers import report_fault
 from ..interface import Entry, Log, Message, Position, Topic
 from . import topics

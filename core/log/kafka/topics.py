@@ -8,7 +8,7 @@ from typing import Any
 from kafka.admin import ConfigResource
 from kafka.errors import KafkaError, TopicAlreadyExistsError
 
-from ...clock import DAY
+from ...storage.clock import DAY
 from ..interface import DEFAULT_RETENTION_SECONDS, Topic
 from .connection import Connection
 

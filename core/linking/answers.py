@@ -1,0 +1,168 @@
+"""People's answers of same or different, from a CSV and from the log."""
+
+import logging
+import threading
+from collections import defaultdict, deque
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from pathlib import Path
+from typing import Self
+
+from ..errors import NotFound, PasserbyError
+from ..gallery.clusters import Gallery
+from ..log import Entry, Log, Message, Position, Topic
+from ..manifests import read_manifest
+from ..privacy.audit import Asker, command_line_user, note
+from ..records import Answer, UnreadableRecord, decode, encode
+from ..timestamps import iso
+
+MEANINGS = dict.fromkeys(["same", "same person", "yes", "true", "1"], True) | dict.fromkeys(
+    ["different", "not the same", "not same", "no", "false", "0"], False
+)
+
+logger = logging.getLogger("passerby")
+
+
+@dataclass(frozen=True)
+class GivenAnswer:
+    first: str
+    second: str
+    same: bool
+    who: str
+    time: str
+
+
+def publish_answers(path: Path, gallery: Gallery, log: Log) -> None:
+    """All of the file or none of it. The answers then hold for every later run too."""
+    rows, answers = read_manifest(path, ["first", "second", "answer"]), {}
+    named = {row.cells[side].lower() for row in rows for side in ("first", "second")}
+    named |= {row.cells[side] for row in rows for side in ("first", "second")}
+    known = {each.id for each in gallery.named(named)}
+    for row in rows:
+        first, second = (name if (name := row.cells[side]) in known else name.lower() for side in ("first", "second"))
+        if unknown := [name for name in (first, second) if name not in known]:
+            raise PasserbyError(
+                f"{row.place}: there is no cluster {unknown[0]!r}. It may have expired; `refine --out` lists the ids."
+            )
+        if (same := MEANINGS.get(row.cells["answer"].lower())) is None:
+            raise PasserbyError(f"{row.place}: {row.cells['answer']!r} is no answer. Write same or different.")
+        if first == second and not same:
+            raise PasserbyError(f"{row.place} says that a cluster differs from itself. Correct one of the ids.")
+        answer = Answer(first, second, same, command_line_user())
+        earlier, line = answers.setdefault(answer.key, (answer, row.line))
+        if earlier.same != same:
+            raise PasserbyError(f"{row.place} contradicts line {line} on {first} and {second}. Remove one of them.")
+    log.publish(Topic.CONSTRAINTS, [Message(key, encode(answer)) for key, (answer, _) in answers.items()])
+
+
+def read_answers(log: Log) -> list[Answer]:
+    return Answers(log).follow().newest_first()
+
+
+class Answers:
+    """Each pair's latest answer. Other programs write to the topic too, so a bad message is passed over."""
+
+    def __init__(self, log: Log) -> None:
+        self._log, self._lock = log, threading.RLock()
+        self._position: Position = {}
+        self._messages: dict[str, tuple[Answer, float]] = {}  # by their key in the log, oldest first
+        self._said_of: dict[str, dict[str, bool]] = {}
+        self._rejected_for: dict[str, set[str]] = {}
+
+    def follow(self) -> Self:
+        """Read what is new."""
+        with self._lock:
+            before = self._position
+            while (read := self._log.read(Topic.CONSTRAINTS, self._position))[0]:
+                expiry = self._log.expiry()
+                for entry in read[0]:
+                    self._store(replace(entry, published=expiry.corrected(entry.published)))
+                self._position = read[1]
+            oldest = self._log.expiry().delete_before if self._messages else 0
+            expired = list(takewhile(lambda key: self._messages[key][1] < oldest, self._messages))
+            for key in expired:
+                del self._messages[key]
+            if expired or self._position != before:
+                said_of, rejected_for = defaultdict(dict), defaultdict(set)
+                for answer in self.newest_first():
+                    said_of[answer.first][answer.second] = said_of[answer.second][answer.first] = answer.same
+                    if not answer.same:
+                        rejected_for[answer.second].add(answer.first)
+                self._said_of, self._rejected_for = dict(said_of), dict(rejected_for)
+        return self
+
+    def newest_first(self) -> list[Answer]:
+        return [answer for answer, _ in self._latest()]
+
+    def listed(self, gallery: Gallery, cluster: str | None = None) -> list[GivenAnswer]:
+        """Newest first: all whose clusters are still held, or those about one."""
+        latest = [(each, given) for each, given in self._latest() if cluster in (None, each.first, each.second)]
+        held = {each.id for each in gallery.named({name for each, _ in latest for name in (each.first, each.second)})}
+        return [
+            GivenAnswer(each.first, each.second, each.same, each.who, iso(given))
+            for each, given in latest
+            if each.first in held and each.second in held
+        ]
+
+    def __contains__(self, cluster: str) -> bool:
+        return cluster in self._said_of
+
+    def __bool__(self) -> bool:
+        return bool(self._said_of)
+
+    def rejected_for(self, cluster: str) -> set[str]:
+        """The clusters that were being looked for, as an answer's `first`, when this one was called different."""
+        return self._rejected_for.get(cluster, set())
+
+    def implied(self, confirmed: Iterable[str], rejected: Iterable[str]) -> tuple[set[str], set[str]]:
+        """Both sets, with all that the answers imply. Where they conflict, the answer nearer to these stands."""
+        said_of = self._said_of
+        same, different = set(queue := deque(confirmed)), set(rejected)
+        while queue:
+            said = said_of.get(queue.popleft(), {})
+            different |= {other for other, is_same in said.items() if not is_same} - same
+            for other in [
+                other for other, is_same in said.items() if is_same and other not in same and other not in different
+            ]:
+                same.add(other)
+                queue.append(other)
+        queue = deque(different)
+        while queue:
+            for other, is_same in said_of.get(queue.popleft(), {}).items():
+                if is_same and other not in same and other not in different:
+                    different.add(other)
+                    queue.append(other)
+        return same, different
+
+    def give(self, answer: Answer) -> None:
+        self._log.put(Topic.CONSTRAINTS, answer.key, answer)
+        self.follow()
+
+    def withdraw(self, first: str, second: str, asker: Asker) -> None:
+        self.follow()
+        with self._lock:
+            keys = [key for key, (each, _) in self._messages.items() if {each.first, each.second} == {first, second}]
+        if not keys:
+            raise NotFound(
+                f"There is no answer on {first!r} and {second!r}. It may have been withdrawn, or have expired."
+            )
+        note(self._log, asker, "answer", (first, second), detail="withdrawn")
+        self._log.delete(Topic.CONSTRAINTS, keys)
+        self.follow()
+
+    def _latest(self) -> list[tuple[Answer, float]]:
+        latest: dict[str, tuple[Answer, float]] = {}
+        with self._lock:
+            for answer, given in reversed(self._messages.values()):
+                latest.setdefault(answer.key, (answer, given))
+        return list(latest.values())
+
+    def _store(self, entry: Entry) -> None:
+        key, value = entry.message.key, entry.message.value
+        self._messages.pop(key, None)
+        try:
+            if value is not None and (answer := decode(value, Answer)).first != answer.second:
+                self._messages[key] = answer, entry.published
+        except UnreadableRecord as error:
+            logger.warning("Passed over the answer %r. %s", key[:100], error)

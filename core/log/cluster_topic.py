@@ -1,0 +1,77 @@
+"""Clusters into and out of the log."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from .. import metrics
+from ..images import BadImage, decode_image
+from ..records import Cluster, DeadLetter, UnreadableRecord, decode, encode
+from . import Entry, Log, Message, Position, Topic
+from .erasure_topic import Erasures
+from .interface import MAX_MESSAGE_BYTES
+
+DEAD_LETTER_BYTES = MAX_MESSAGE_BYTES - 10_000
+
+logger = logging.getLogger("passerby")
+
+
+@dataclass(frozen=True)
+class Arrival:
+    id: str
+    cluster: Cluster | None  # None where the cluster was deleted
+    published: float
+
+
+def publish_clusters(log: Log, clusters: Iterable[Cluster]) -> int:
+    """Returns how many were published: the others have been erased."""
+    erased = Erasures.of(log)
+    messages = [Message(each.id, encode(each), each.camera) for each in clusters if not erased.cover(each)]
+    log.publish(Topic.CLUSTERS, messages)
+    for message in messages:
+        metrics.CLUSTERS_PUBLISHED.labels(message.camera).inc()
+    return len(messages)
+
+
+def read_clusters(log: Log, position: Position, stage: str, limit: int = 256) -> tuple[list[Arrival], Position]:
+    """The next clusters, each with crops that decode. None means caught up; a bad message becomes a dead letter."""
+    arrivals: list[Arrival] = []
+    entries = None
+    while not arrivals and entries != []:
+        entries, position = log.read(Topic.CLUSTERS, position, limit)
+        for entry in entries:
+            try:
+                arrivals.append(Arrival(entry.message.key, _cluster(entry.message), entry.published))
+            except (UnreadableRecord, BadImage) as error:
+                _set_aside(log, entry, str(error), stage)
+    metrics.LOG_LAG.labels(stage).set(log.lag(Topic.CLUSTERS, position) if arrivals else 0)
+    return _without_erased(log, arrivals) if arrivals else [], position
+
+
+def _without_erased(log: Log, arrivals: list[Arrival]) -> list[Arrival]:
+    """Another pipeline may publish an erased cluster again. Whoever meets it deletes it from the log."""
+    erased = Erasures.of(log)
+    gone = {each.id for each in arrivals if each.cluster and erased.cover(each.cluster)}
+    if gone:
+        log.delete(Topic.CLUSTERS, sorted(gone))
+        log.scrub()
+    return [Arrival(each.id, None, each.published) if each.id in gone else each for each in arrivals]
+
+
+def _set_aside(log: Log, entry: Entry, reason: str, stage: str) -> None:
+    message, reason = entry.message, reason[:1000]
+    letter = encode(DeadLetter(reason, (message.value or b"")[:DEAD_LETTER_BYTES]))
+    log.publish(Topic.DEAD_LETTERS, [Message(message.key, letter, message.camera, entry.published)])
+    metrics.UNREADABLE_MESSAGES.labels(stage).inc()
+    logger.warning("Message %r went to the dead-letters topic. %s", message.key[:100], reason)
+
+
+def _cluster(message: Message) -> Cluster | None:
+    if message.value is None:
+        return None
+    cluster = decode(message.value, Cluster)
+    if cluster.id != message.key:
+        raise UnreadableRecord("Its key is not its cluster's id. See docs/formats.md.")
+    for crop in cluster.crops:
+        decode_image(crop.jpeg, "A crop")
+    return cluster

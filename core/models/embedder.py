@@ -1,0 +1,183 @@
+"""Crops into unit vectors: a backbone in onnxruntime, then a linear head with statistics for each camera."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import safetensors.numpy
+
+from ..errors import PasserbyError
+from ..images import decode_image, read_image, resize
+from ..progress import SILENT, Progress
+from .weights import onnx_session
+
+PIXEL_MEAN = np.array([0.485, 0.456, 0.406], np.float32).reshape(3, 1, 1) * 255
+PIXEL_SPREAD = np.array([0.229, 0.224, 0.225], np.float32).reshape(3, 1, 1) * 255
+TIGHTER = (0.04, 0.09)  # of the height and the width, off each side
+CROPS_PER_UPDATE = 512
+CROPS_PER_RUN = 4  # more would spill out of the processor's cache
+
+Picture = np.ndarray | bytes | Path  # BGR pixels, an encoded picture, or its file
+
+
+def network_input(crops: np.ndarray) -> np.ndarray:
+    """n x height x width x BGR bytes into n x RGB x height x width, standardised as for ImageNet."""
+    return (np.ascontiguousarray(crops.transpose(0, 3, 1, 2)[:, ::-1], np.float32) - PIXEL_MEAN) / PIXEL_SPREAD
+
+
+def fit_to(picture: Picture, height: int, width: int) -> np.ndarray:
+    if not isinstance(picture, np.ndarray):
+        picture = read_image(picture) if isinstance(picture, Path) else decode_image(picture, "A crop")
+    return resize(picture, width, height)
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+
+
+class Backbone:
+    """An ONNX model from pictures to rows of features."""
+
+    def __init__(self, onnx: bytes, threads: int, name: str = "The backbone") -> None:
+        self.onnx, self.sha256 = onnx, hashlib.sha256(onnx).hexdigest()
+        self._threads = threads
+        session = onnx_session(onnx, name)
+        inputs = session.get_inputs()
+        shape = inputs[0].shape
+        sized = len(shape) == 4 and shape[1] == 3 and all(isinstance(side, int) for side in shape[2:])
+        if len(inputs) != 1 or inputs[0].type != "tensor(float)" or not sized:
+            raise PasserbyError(f"{name} takes {shape}. Export it with one float input of n x 3 x height x width.")
+        self.height, self.width = shape[2:]
+        self._fixed_count: int | None = shape[0] if isinstance(shape[0], int) else None
+        self.crops_per_run = self._fixed_count or CROPS_PER_RUN
+        self.run: Callable[[np.ndarray], np.ndarray] = lambda pixels: session.run(None, {inputs[0].name: pixels})[0]
+        self.features = self._some([np.zeros((8, 8, 3), np.uint8)]).shape[1]
+
+    def __call__(self, pictures: Sequence[Picture]) -> np.ndarray:
+        starts = range(0, len(pictures), self.crops_per_run)
+        if len(starts) == 1:
+            return self._some(pictures)
+        features = np.empty((len(pictures), self.features), np.float32)
+
+        def fill(start: int) -> None:
+            features[start : start + self.crops_per_run] = self._some(pictures[start : start + self.crops_per_run])
+
+        with ThreadPoolExecutor(self._threads) as workers:
+            list(workers.map(fill, starts))
+        return features
+
+    def _some(self, pictures: Sequence[Picture]) -> np.ndarray:
+        crops = [fit_to(picture, self.height, self.width) for picture in pictures]
+        crops += crops[:1] * ((self._fixed_count or 0) - len(crops))
+        return self.run(network_input(np.stack(crops))).reshape(len(crops), -1)[: len(pictures)].astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Head:
+    """`means` and `spreads` have a row for each camera, then one for the site, which serves any other camera."""
+
+    cameras: tuple[str, ...]
+    means: np.ndarray
+    spreads: np.ndarray
+    projection: np.ndarray  # features x dimension
+
+    @classmethod
+    def untrained(cls, features: int, dimension: int) -> Self:
+        """Knows nothing of any site: a fixed random projection, which nearly keeps cosines."""
+        random = np.random.RandomState(0).standard_normal((features, dimension)) / np.sqrt(features)
+        projection = np.eye(features) if features <= dimension else random
+        return cls((), np.zeros((1, features), np.float32), np.ones((1, features), np.float32), projection.astype("f4"))
+
+    def standardise(self, features: np.ndarray, cameras: Sequence[str]) -> np.ndarray:
+        known = {camera: row for row, camera in enumerate(self.cameras)}
+        rows = np.array([known.get(camera, -1) for camera in cameras], int)
+        return (features - self.means[rows]) / self.spreads[rows]
+
+    def likeliest_cameras(self, features: np.ndarray) -> list[str]:
+        """For each row, the camera whose statistics fit it best."""
+        if not self.cameras:
+            return [""] * len(features)
+        statistics = zip(self.means[:-1], self.spreads[:-1])
+        misfit = [
+            np.square((features - mean) / spread).sum(1) / 2 + np.log(spread).sum() for mean, spread in statistics
+        ]
+        return [self.cameras[row] for row in np.argmin(misfit, 0)]
+
+    def __call__(self, features: np.ndarray, cameras: Sequence[str]) -> np.ndarray:
+        return unit(self.standardise(features, cameras) @ self.projection)
+
+    def to_bytes(self) -> bytes:
+        names = np.frombuffer(json.dumps(self.cameras).encode(), np.uint8)
+        arrays = {"cameras": names, "means": self.means, "spreads": self.spreads, "projection": self.projection}
+        return safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        arrays = safetensors.numpy.load(data)
+        return cls(tuple(json.loads(arrays.pop("cameras").tobytes())), **arrays)
+
+
+@dataclass(frozen=True)
+class Fold:
+    """The clusters of some people, and a head that never saw them. None stands for the model's own head."""
+
+    clusters: tuple[str, ...]
+    head: Head | None = None
+
+
+def folds_to_bytes(folds: Sequence[Fold]) -> bytes:
+    parts = {str(number): fold.head.to_bytes() for number, fold in enumerate(folds) if fold.head}
+    parts["clusters"] = json.dumps([fold.clusters for fold in folds]).encode()
+    return safetensors.numpy.save({name: np.frombuffer(part, np.uint8) for name, part in parts.items()})
+
+
+def folds_from_bytes(data: bytes) -> tuple[Fold, ...]:
+    parts = {name: part.tobytes() for name, part in safetensors.numpy.load(data).items()}
+    return tuple(
+        Fold(tuple(clusters), Head.from_bytes(parts[str(number)]) if str(number) in parts else None)
+        for number, clusters in enumerate(json.loads(parts["clusters"]))
+    )
+
+
+@dataclass(frozen=True)
+class Embedder:
+    """One model version. Its vectors must never meet another version's."""
+
+    name: str
+    backbone: Backbone
+    head: Head
+    created: float = 0.0
+    folds: tuple[Fold, ...] = ()  # who can stand in for a stranger, at the gate and in calibration
+
+    def __call__(
+        self, pictures: Sequence[Picture], cameras: Sequence[str] | None = None, progress: Progress = SILENT
+    ) -> np.ndarray:
+        """A unit row for each picture, which depends on that picture and its camera alone."""
+        cameras = cameras or [""] * len(pictures)
+        vectors = np.empty((len(pictures), self.head.projection.shape[1]), np.float32)
+        for start in range(0, len(pictures), CROPS_PER_UPDATE):
+            span = slice(start, start + CROPS_PER_UPDATE)
+            vectors[span] = self.head(self.backbone(pictures[span]), cameras[span])
+            progress.update("Embedding", min(span.stop, len(pictures)), len(pictures))
+        return vectors
+
+    def queries(self, pictures: Sequence[Picture], cameras: Sequence[str] | None = None) -> np.ndarray:
+        """As above, for pictures whose box and camera may be anyone's.
+
+        Each is averaged with a mirrored, tighter view of it. One from no known camera is taken to be from the camera
+        that it looks most like.
+        """
+        crops = [fit_to(picture, self.backbone.height, self.backbone.width) for picture in pictures]
+        top, left = (round(share * side) for share, side in zip(TIGHTER, (self.backbone.height, self.backbone.width)))
+        views = [
+            view for crop in crops for view in (crop, crop[top : -top or None, left : -left or None][:, ::-1].copy())
+        ]
+        features = self.backbone(views).reshape(len(crops), 2, -1).mean(1)
+        guesses = self.head.likeliest_cameras(features)
+        named = zip(cameras or guesses, guesses)
+        return self.head(features, [camera if camera in self.head.cameras else guess for camera, guess in named])

@@ -1,0 +1,4 @@
+"""Retention, erasure and the audit log.
+
+It may import every package of core except core.linking.
+"""

@@ -1,0 +1,123 @@
+"""The time that expiry goes by. A clock that leaps is not believed until its new time has lasted."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from ..errors import PasserbyError
+from ..records import decode, encode
+from .database import Database
+
+DAY = 86400
+EARLIEST = 1_577_836_800  # 2020; an earlier time is from a clock that was never set
+LEAP_SHARE, LEAST_LEAP_SECONDS = 0.1, 3600  # of the retention: a longer step is a leap
+LASTING_SECONDS = DAY  # after a leap forwards
+LONGEST_PAUSE_SECONDS = 90 * DAY  # between two looks at a new time; a longer one is another leap
+SAVED_EVERY_SECONDS = 60
+KEY = "clock"
+
+
+@dataclass(frozen=True)
+class Expiry:
+    """What every store does about the times at which its records were published."""
+
+    now: float
+    hide_before: float
+    delete_before: float
+    leapt_at: float | None = None  # when the clock first showed a time that is still in doubt
+    sound_until: float = math.inf  # a later stamp is from a clock that was ahead...
+    ahead_by: float = 0  # ...by this much, where that is known
+
+    @property
+    def sound_from(self) -> float:
+        return EARLIEST if self.now >= EARLIEST else 0
+
+    def corrected(self, published: float) -> float:
+        if published > self.sound_until:
+            return min(published - self.ahead_by, self.now)
+        return self.now if published < self.sound_from else published
+
+    def expired_in(
+        self, database: Database, table: str, key: str, where: str = "true", stamp: str = "published"
+    ) -> list:
+        """Correct the table's wrong stamps, and give the `key` of each row that is to be deleted."""
+        for wrong in (f"{stamp} < {self.sound_from}", f"{stamp} > {min(self.sound_until, 1e300)}"):
+            if rows := database.rows(f"SELECT {stamp}, {key} FROM {table} WHERE {where} AND {wrong}"):
+                with database.transaction():
+                    changes = [(self.corrected(published), name) for published, name in rows]
+                    database.each(f"UPDATE {table} SET {stamp} = ? WHERE {key} = ?", changes)
+        return database.column(f"SELECT {key} FROM {table} WHERE {where} AND {stamp} < ?", [self.delete_before])
+
+
+@dataclass(frozen=True)
+class _State:
+    trusted: float  # the last time that was believed
+    leapt_at: float | None = None
+    went_back: tuple[float, float] = (0, 0)  # when a leap backwards was last believed, and its length
+
+
+class Clock:
+    """Keeps its state in `database`. `first_trusted` stands in until there is any."""
+
+    def __init__(self, database: Database, first_trusted: float | None = None) -> None:
+        self._database, self._first_trusted = database, first_trusted
+
+    def expiry(self, now: float, retention_seconds: float) -> Expiry:
+        """Changes nothing."""
+        return _expiry(_advanced(self._state(now), now, retention_seconds), now, retention_seconds)
+
+    def advance(self, now: float, retention_seconds: float, believe: bool = False) -> Expiry:
+        """For a stage. `believe` is an admin's word that the time is right."""
+        stored = self._database.get(KEY) and self._state(now)
+        state = _advanced(self._state(now), now, retention_seconds, believe)
+        is_due = not stored or abs(state.trusted - stored.trusted) > SAVED_EVERY_SECONDS
+        if is_due or replace(state, trusted=stored.trusted) != stored:
+            with suppress(PasserbyError):  # on a full disk, expiry matters most
+                self._database.put(KEY, encode(state))
+        return _expiry(state, now, retention_seconds)
+
+    def stamp(self, now: float) -> float:
+        """For a new record. After a leap backwards the old time runs on, or its mending would expire the record."""
+        state = self._state(now)
+        if state.leapt_at is not None and EARLIEST <= state.leapt_at <= now < state.trusted:
+            return state.trusted + now - state.leapt_at
+        return now
+
+    def last_witnessed(self, now: float) -> float:
+        """The latest time up to `now` that a stage has seen too."""
+        trusted = self._state(now).trusted
+        return now if now - trusted < 2 * SAVED_EVERY_SECONDS else trusted
+
+    def _state(self, now: float) -> _State:
+        stored = self._database.get(KEY)
+        return decode(stored, _State) if stored else _State(self._first_trusted or now)
+
+
+def _leap(retention_seconds: float) -> float:
+    return max(LEAST_LEAP_SECONDS, LEAP_SHARE * retention_seconds)
+
+
+def _advanced(state: _State, now: float, retention_seconds: float, believe: bool = False) -> _State:
+    was_never_set = state.trusted < EARLIEST <= now
+    if abs(now - state.trusted) <= _leap(retention_seconds) or was_never_set:
+        return _State(now, None, state.went_back)
+    is_back = now < state.trusted
+    # After a leap backwards nothing is lost by waiting until every older record has expired by either clock.
+    needed = retention_seconds if is_back else LASTING_SECONDS
+    leapt_at = now if state.leapt_at is None else state.leapt_at
+    has_run_on = -LEAST_LEAP_SECONDS <= now - leapt_at <= needed + LONGEST_PAUSE_SECONDS
+    if not has_run_on or is_back != (leapt_at < state.trusted):  # it has leapt again
+        leapt_at = now
+    if not (believe or is_back) and now - leapt_at > needed + _leap(retention_seconds):
+        return _State(leapt_at, now)  # as on a site that runs now and then: each time is believed at the next
+    if believe or now - leapt_at >= needed:
+        return _State(now, None, (now, state.trusted - leapt_at) if is_back else (0, 0))
+    return replace(state, leapt_at=leapt_at)
+
+
+def _expiry(state: _State, now: float, retention_seconds: float) -> Expiry:
+    expiry = Expiry(now, now - retention_seconds, min(now, state.trusted) - retention_seconds, state.leapt_at)
+    if state.leapt_at is not None:
+        return expiry
+    believed_at, length = state.went_back
+    return replace(expiry, sound_until=now + _leap(retention_seconds), ahead_by=length * (now - believed_at < DAY))

@@ -1,0 +1,13 @@
+"""Opening a source, whatever its kind."""
+
+from ...core.settings import Settings
+from .arguments import Source
+from .live import LiveVideo
+from .picture_folder import PictureFolder
+from .video import Recording, Video
+
+
+def open_source(source: Source, settings: Settings) -> Recording:
+    if source.pictures:
+        return PictureFolder(source, settings.pictures_per_second)
+    return Video(source, settings.threads) if source.is_file else LiveVideo(source)

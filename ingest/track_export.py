@@ -1,0 +1,37 @@
+"""A video's whole tracks, by the same detection and tracking as ingest."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from ..core.errors import PasserbyError
+from ..core.progress import SILENT, Progress
+from ..core.settings import Settings
+from ..tracker import Sighting
+from ..tracker.motchallenge import write_tracks
+from .people.detect_and_track import Watcher
+from .sources.arguments import Source
+from .sources.frames import Frame
+from .sources.opening import open_source
+
+
+def track_video(source: Source, out: Path, settings: Settings, progress: Progress = SILENT) -> int:
+    """Write a MOTChallenge file, and return the number of tracks."""
+    frame_times: list[float] = []
+    sightings: list[Sighting] = []
+
+    def timed(frames: Iterator[Frame]) -> Iterator[Frame]:
+        for frame in frames:
+            frame_times.append(frame.seconds)
+            yield frame
+
+    with open_source(source, settings) as video, Watcher(settings) as watcher:
+        if video.is_live:
+            raise PasserbyError(f"{source.label} is live and has no end. Give `track` a recording.")
+        for look in watcher.watch(timed(video.frames()), source.camera):
+            sightings += look.sightings
+            progress.update(source.camera, look.seconds, video.duration)
+        count = write_tracks(out, sightings, np.array(frame_times))
+        video.require_whole(f"{out} has the tracks that could be read")
+    return count

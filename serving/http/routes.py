@@ -1,0 +1,228 @@
+"""Everything under /v1."""
+
+import threading
+import time
+from itertools import count, repeat
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Form, HTTPException, Query, Request, Response, UploadFile
+from fastapi.security import HTTPBearer
+
+from ...core.errors import BadRequest, NotFound
+from ...core.gallery.clusters import Sighting
+from ...core.gallery.faiss_build import faiss_build
+from ...core.gallery.identities import LATEST
+from ...core.images import decode_image, shrink_for_storage
+from ...core.log import Table, Topic
+from ...core.privacy.audit import Asker, CropDownloads, note
+from ...core.privacy.erasure import Target, erase
+from ...core.records import Answer, CameraGraph, CameraHealth, ModelVersion, Role, Token, Verdict
+from ...core.timestamps import iso
+from ..search.node import Node
+from ..search.person_cropper import AUTO, ChooseAPerson, Framer
+from ..search.results import by_person
+from . import schemas
+from .exports import as_contact_sheet, as_csv
+from .tokens import may
+
+WORKING_AT_ONCE = 2  # pictures being decoded; each may take 200 MB
+SILENT_SECONDS = 60  # since ingest last reported on a camera
+
+
+def _needs(role: Role) -> Any:
+    async def token_of(request: Request) -> Token:
+        if not may(token := request.state.token, role):
+            raise HTTPException(403, f"This needs the role {role}, and {token.name} has {token.role}. Ask an admin.")
+        return token
+
+    return Depends(token_of)
+
+
+Viewer = Annotated[Token, _needs("viewer")]
+Operator = Annotated[Token, _needs("operator")]
+Admin = Annotated[Token, _needs("admin")]
+
+
+async def _refuse_unknown_parameters(request: Request) -> None:
+    """A misspelt filter must not pass for one that keeps everything."""
+    if request.query_params:
+        operation = request.app.openapi()["paths"][request.scope["route"].path_format][request.method.lower()]
+        known = [each["name"] for each in operation.get("parameters", ()) if each["in"] == "query"]
+        if unknown := set(request.query_params) - set(known):
+            fix = f"Choose from {', '.join(known)}" if known else "This route takes none in its address"
+            raise BadRequest(f"There is no parameter {min(unknown)[:100]!r}. {fix}.")
+
+
+def routes(node: Node) -> APIRouter:
+    bearer = HTTPBearer(auto_error=False)  # tells OpenAPI of the token
+    router = APIRouter(prefix="/v1", dependencies=[Depends(bearer), Depends(_refuse_unknown_parameters)])
+    _add_finding(router, node)
+    _add_acting(router, node)
+    _add_state(router, node)
+    return router
+
+
+def _add_finding(router: APIRouter, node: Node) -> None:
+    framer, decoding = Framer(node.settings), threading.Semaphore(WORKING_AT_ONCE)
+    downloads = CropDownloads(node.log)
+
+    def person_in(place: int, upload: UploadFile, box: str) -> Any:
+        try:
+            with decoding:
+                person = framer.person_in(decode_image(upload.file.read(), "The upload"), box, "The upload")
+                return shrink_for_storage(person)
+        except ChooseAPerson as error:
+            error.image = place
+            raise
+
+    @router.post("/search")
+    def search(
+        token: Viewer, form: Annotated[schemas.SearchForm, Form(media_type="multipart/form-data")]
+    ) -> schemas.SearchAnswer:
+        """The clusters that look most like one person, best first. A whole frame gets 422, with the `people` in it."""
+        if sum(map(bool, (form.image, form.cluster, form.identity))) != 1 or len(form.box) not in (0, len(form.image)):
+            raise BadRequest("Give `image` (with a `box` for each, or none), or `cluster`, or `identity`.")
+        _require_ready(node)
+        if form.image:
+            pictures = [person_in(*each) for each in zip(count(), form.image, form.box or repeat(AUTO))]
+            cameras, detail = [form.camera] * len(pictures), "by picture"
+        else:
+            pictures, cameras = node.crops_of(form.cluster, form.identity)
+            detail = f"by {form.cluster or form.identity}"
+        asker = Asker(token.name, form.reason)
+        model, matches, verdict = node.search(
+            pictures,
+            asker,
+            cameras,
+            only=form.only,
+            limit=form.limit,
+            offset=form.offset,
+            confirmed=[form.cluster, *form.confirmed] if form.cluster else form.confirmed,
+            rejected=form.rejected,
+            detail=detail,
+        )
+        return schemas.SearchAnswer(model, verdict, matches, by_person(matches), node.settings.false_match_rate)
+
+    @router.post("/people")
+    def people(_: Viewer, form: Annotated[schemas.FrameForm, Form(media_type="multipart/form-data")]) -> schemas.People:
+        """The people in a frame, from left to right, each with the `box` to search by."""
+        with decoding:
+            return schemas.People(node.model, framer.people_in(decode_image(form.image.file.read(), "The upload")))
+
+    @router.get("/clusters")
+    def recent(token: Viewer, listing: Annotated[schemas.Listing, Query()]) -> schemas.Clusters:
+        """Clusters, newest first."""
+        _require_ready(node)
+        node.require_cameras(listing.cameras)
+        return _shown(
+            node,
+            node.gallery.newest(listing.only, listing.limit, listing.offset),
+            Asker(token.name, listing.reason),
+            "browse",
+        )
+
+    @router.get("/clusters/{cluster:path}/crops/{number}", response_class=Response)
+    def crop(token: Viewer, cluster: str, number: int, reason: Annotated[schemas.Reason, Query()] = "") -> Response:
+        """One of a cluster's crops as JPEG, counted from 0."""
+        found = node.gallery.by_id(cluster)
+        if not found or not 0 <= number < len(found.crops):
+            raise NotFound("There is no such crop. It may have been erased, or have expired.")
+        downloads.note(Asker(token.name, reason), cluster, node.model)
+        return Response(found.crops[number].jpeg, media_type="image/jpeg")
+
+    @router.get("/clusters/{cluster:path}")
+    def one(token: Viewer, cluster: str, reason: Annotated[schemas.Reason, Query()] = "") -> schemas.Clusters:
+        return _shown(node, node.known([cluster]), Asker(token.name, reason), "browse")
+
+    @router.get("/identities/{identity}")
+    def timeline(token: Viewer, identity: str, reason: Annotated[schemas.Reason, Query()] = "") -> schemas.Clusters:
+        """All of an identity's clusters, in time order."""
+        _require_ready(node)
+        return _shown(node, node.timeline(identity), Asker(token.name, reason), "timeline", identity)
+
+
+def _add_acting(router: APIRouter, node: Node) -> None:
+    @router.post("/answers")
+    def answer(token: Operator, body: schemas.AnswerBody) -> schemas.Modelled:
+        """Say whether two clusters show one person. Searches keep to it at once, and so does the next refinement."""
+        if len(node.known([body.first, body.second])) < 2:
+            raise BadRequest("`first` and `second` are one cluster. Name two.")
+        given, asker = Answer(body.first, body.second, body.same, token.name), Asker(token.name, body.reason)
+        note(node.log, asker, "answer", (body.first, body.second), node.model, "same" if body.same else "different")
+        node.answers.give(given)
+        return schemas.Modelled(node.model)
+
+    @router.get("/answers")
+    def answers(token: Viewer, listing: Annotated[schemas.AnswerListing, Query()]) -> schemas.Answers:
+        """Stored answers, newest first: all of them, or those about one cluster."""
+        listed = node.answers.follow().listed(node.gallery, listing.cluster)[listing.offset :][: listing.limit]
+        names = (name for each in listed for name in (each.first, each.second))
+        note(node.log, Asker(token.name, listing.reason), "browse", names, node.model, "answers")
+        return schemas.Answers(node.model, listed)
+
+    @router.delete("/answers")
+    def withdraw(token: Operator, pair: Annotated[schemas.Pair, Query()]) -> schemas.Modelled:
+        """Take back the answer on two clusters."""
+        node.answers.withdraw(pair.first, pair.second, Asker(token.name, pair.reason))
+        return schemas.Modelled(node.model)
+
+    @router.post("/exports", response_class=Response)
+    def export(token: Operator, body: schemas.ExportBody) -> Response:
+        """These clusters in time order, as CSV or as a contact sheet in HTML."""
+        found = _shown(node, node.known(body.clusters), Asker(token.name, body.reason), "export", body.format)
+        if body.format == "csv":
+            text, kind = as_csv(found.clusters, found.model), "csv"
+        else:
+            heading = f"Exported by {token.name} at {iso(time.time())}, model {found.model}. {body.reason}"
+            text, kind = as_contact_sheet(found.clusters, node.gallery, heading), "html"
+        return Response(
+            text, media_type=f"text/{kind}", headers={"Content-Disposition": f'attachment; filename="sightings.{kind}"'}
+        )
+
+    @router.post("/erasures")
+    def erasure(token: Admin, body: schemas.ErasureBody) -> schemas.Erased:
+        """Erase for good, from every node."""
+        since, until = (time and time.timestamp() for time in (body.since, body.until))
+        target = Target(body.clusters, body.identity, body.camera, since, until)
+        return schemas.Erased(
+            node.model, len(erase(target, Asker(token.name, body.reason), node.log, node.gallery, node.identities))
+        )
+
+
+def _add_state(router: APIRouter, node: Node) -> None:
+    verdicts = Table(node.log, Topic.VERDICTS, Verdict)
+    versions, graphs = Table(node.log, Topic.MODELS, ModelVersion), Table(node.log, Topic.CAMERA_GRAPH, CameraGraph)
+
+    @router.get("/status")
+    def status(token: Viewer) -> schemas.NodeStatus:
+        return schemas.NodeStatus(node.model, node.indexed, node.caught_up, faiss_build(), token.role)
+
+    @router.get("/site")
+    def site(_: Viewer) -> schemas.Site:
+        """Each camera's health, the gate's last verdicts, the last refinement and its camera graph."""
+        seen, reports = node.gallery.last_seen(), node.camera_health.records()
+        cameras = [_camera(name, reports.get(name), seen.get(name)) for name in sorted(seen.keys() | reports.keys())]
+        model, learning = node.model, list(verdicts.records().values())
+        scores = (served.scores, served.base_scores) if (served := versions.records().get(model)) else ({}, {})
+        graph = graphs.records().get(LATEST, CameraGraph())
+        return schemas.Site(model, cameras, learning, node.refinement, *scores, graph)
+
+
+def _camera(name: str, report: CameraHealth | None, seen: float | None) -> schemas.CameraState:
+    last_sighting = None if seen is None else iso(seen)
+    if report is None:
+        return schemas.CameraState(name, "recorded", "", None, last_sighting)
+    trouble = "No ingest is following it." if time.time() - report.time > SILENT_SECONDS else report.problem
+    last_frame = iso(report.last_frame) if report.last_frame else None
+    return schemas.CameraState(name, "down" if trouble else "live", trouble, last_frame, last_sighting)
+
+
+def _require_ready(node: Node) -> None:
+    if not node.caught_up:
+        message = f"The gallery is still loading ({node.indexed:,} clusters so far). Try again shortly."
+        raise HTTPException(503, message, {"Retry-After": "2"})
+
+
+def _shown(node: Node, found: list[Sighting], asker: Asker, action: str, detail: str = "") -> schemas.Clusters:
+    note(node.log, asker, action, (each.id for each in found), node.model, detail)
+    return schemas.Clusters(node.model, node.shown(found))

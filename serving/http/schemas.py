@@ -1,0 +1,147 @@
+"""The API's requests and answers."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from fastapi import UploadFile
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+
+from ...core.gallery.clusters import EVERYTHING, Filter
+from ...core.linking.answers import GivenAnswer
+from ...core.privacy.audit import MAX_REASON_CHARACTERS
+from ...core.records import CameraGraph, Refinement, Role, Verdict
+from ..search.node import MAX_MATCHES, MAX_OFFSET
+from ..search.person_cropper import Found
+from ..search.results import Match, Person, SearchVerdict, Shown
+
+MAX_PICTURES = 16
+MAX_ANSWERED = 400
+
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+Reason = Annotated[str, Field(max_length=MAX_REASON_CHARACTERS, description="Kept in the audit log")]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid")  # a misspelt field must not widen a search or an erasure
+    reason: Reason = ""
+
+
+class Listing(_Strict):
+    cameras: list[Name] = Field([], max_length=1000, description="Only clusters from these")
+    since: AwareDatetime | None = None
+    until: AwareDatetime | None = None
+    limit: int = Field(10, ge=1, le=MAX_MATCHES)
+    offset: int = Field(0, ge=0, le=MAX_OFFSET)
+
+    @property
+    def only(self) -> Filter:
+        since = self.since.timestamp() if self.since else EVERYTHING.since
+        return Filter(tuple(self.cameras), since, self.until.timestamp() if self.until else EVERYTHING.until)
+
+
+class SearchForm(Listing):
+    """Give pictures of one person, or a cluster, or an identity."""
+
+    image: list[UploadFile] = Field([], max_length=MAX_PICTURES)
+    box: list[str] = Field(
+        [], max_length=MAX_PICTURES, description="For each image: left,top,right,bottom, whole or auto"
+    )
+    camera: str = Field("", max_length=200, description="The camera that took the pictures, if it is the site's")
+    cluster: Name | None = None
+    identity: Name | None = None
+    confirmed: list[Name] = Field([], max_length=MAX_ANSWERED, description="Clusters that are this person")
+    rejected: list[Name] = Field([], max_length=MAX_ANSWERED, description="Clusters that are someone else")
+
+
+class FrameForm(_Strict):
+    image: UploadFile
+
+
+class Pair(_Strict):
+    first: Name
+    second: Name
+
+
+class AnswerBody(Pair):
+    same: bool
+
+
+class AnswerListing(_Strict):
+    cluster: Name | None = None
+    limit: int = Field(100, ge=1, le=MAX_MATCHES)
+    offset: int = Field(0, ge=0)
+
+
+class ExportBody(_Strict):
+    clusters: list[Name] = Field(min_length=1, max_length=MAX_MATCHES)
+    format: Literal["csv", "sheet"] = "csv"
+
+
+class ErasureBody(_Strict):
+    """Clusters or an identity; or else a camera, a time range or both."""
+
+    clusters: list[Name] = Field([], max_length=10_000)
+    identity: Name | None = None
+    camera: Name | None = None
+    since: AwareDatetime | None = None
+    until: AwareDatetime | None = None
+
+
+@dataclass(frozen=True)
+class Modelled:
+    model: str
+
+
+@dataclass(frozen=True)
+class SearchAnswer(Modelled):
+    verdict: SearchVerdict
+    matches: list[Match]
+    people: list[Person]
+    false_match_rate: float  # up to which a match is likely
+
+
+@dataclass(frozen=True)
+class Clusters(Modelled):
+    clusters: list[Shown]
+
+
+@dataclass(frozen=True)
+class Answers(Modelled):
+    answers: list[GivenAnswer]
+
+
+@dataclass(frozen=True)
+class People(Modelled):
+    people: list[Found]
+
+
+@dataclass(frozen=True)
+class Erased(Modelled):
+    erased: int
+
+
+@dataclass(frozen=True)
+class NodeStatus(Modelled):
+    indexed: int
+    caught_up: bool
+    faiss: str
+    role: Role
+
+
+@dataclass(frozen=True)
+class CameraState:
+    camera: str
+    state: Literal["live", "down", "recorded"]
+    problem: str
+    last_frame: str | None
+    last_sighting: str | None
+
+
+@dataclass(frozen=True)
+class Site(Modelled):
+    cameras: list[CameraState]
+    learning: list[Verdict]
+    refinement: Refinement | None
+    scores: dict[str, float]  # the served model's, at the gate
+    base_scores: dict[str, float]  # the starting model's, on the same questions
+    graph: CameraGraph

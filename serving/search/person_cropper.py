@@ -1,0 +1,87 @@
+"""Which part of a picture is the person. A whole frame must never be embedded as if it were one."""
+
+import base64
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...core.errors import BadRequest, PasserbyError
+from ...core.images import MAX_CROP_SIDE, cut_out, encode_jpeg, shrink_for_storage
+from ...core.models.detectors import Detector, detect, load_detector
+from ...core.settings import Settings
+
+WHOLE, AUTO = "whole", "auto"
+UPRIGHT = 0.52  # width over height
+WIDEST_CROP = 400  # pixels; a wider picture of that shape may be a phone's whole screen
+MIN_SCORE = 0.4
+FILLING_SHARE = 0.4  # of the picture
+MOST_PEOPLE = 50
+MIN_SIDE = 4
+
+
+@dataclass(frozen=True)
+class Found:
+    box: str  # left,top,right,bottom
+    score: float
+    picture: str  # a data: URL
+
+
+class ChooseAPerson(PasserbyError):
+    def __init__(self, message: str, people: list[Found]) -> None:
+        super().__init__(message)
+        self.people, self.image = people, 0  # which of a search's pictures it was
+
+
+class Framer:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._loading = settings, threading.Lock()
+        self._detector: Detector | None = None
+
+    def person_in(self, picture: np.ndarray, box: str, name: str) -> np.ndarray:
+        """`box` is left,top,right,bottom, or WHOLE, or AUTO for a picture that should be a crop already."""
+        height, width = picture.shape[:2]
+        if box not in ("", AUTO):
+            return picture if box == WHOLE else _boxed(picture, box)
+        if width <= min(UPRIGHT * height, WIDEST_CROP) or width <= height <= MAX_CROP_SIDE:
+            return picture
+        try:
+            people = self.people_in(picture)
+        except PasserbyError as error:
+            raise ChooseAPerson(f"{name} looks like a whole frame. Give the person's box. {error}", []) from None
+        if len(people) == 1 and _boxed(picture, people[0].box).size >= FILLING_SHARE * picture.size:
+            return _boxed(picture, people[0].box)
+        found = "Choose one of the people in it" if people else "Nobody was found in it. Give the person's box"
+        raise ChooseAPerson(f"{name} looks like a whole frame. {found}, or use the whole picture.", people)
+
+    def people_in(self, picture: np.ndarray) -> list[Found]:
+        """From left to right."""
+        with self._loading:
+            self._detector = self._detector or load_detector(self._settings)
+        rows = detect(self._detector, picture)
+        rows[:, :4] = rows[:, :4].round().clip(0, np.tile(picture.shape[1::-1], 2))
+        rows = rows[(rows[:, 4] >= MIN_SCORE) & (rows[:, 2:4] - rows[:, :2] >= MIN_SIDE).all(1)]
+        return [
+            Found(
+                ",".join(f"{side:.0f}" for side in row[:4]),
+                round(float(row[4]), 2),
+                data_url(encode_jpeg(shrink_for_storage(cut_out(picture, row)))),
+            )
+            for row in sorted(rows[np.argsort(-rows[:, 4])[:MOST_PEOPLE]], key=lambda row: row[0])
+        ]
+
+
+def data_url(jpeg: bytes) -> str:
+    return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()
+
+
+def _boxed(picture: np.ndarray, box: str) -> np.ndarray:
+    try:
+        sides = np.array(box.split(","), float).reshape(4)
+    except ValueError:
+        sides = np.zeros(4)
+    crop = cut_out(picture, np.nan_to_num(sides).clip(0, 1e6))
+    if min(crop.shape[:2]) < MIN_SIDE or not np.isfinite(sides).all():
+        size = f"{picture.shape[1]}x{picture.shape[0]}"
+        raise BadRequest(f"The box holds no person. Give left,top,right,bottom in pixels, within {size}; or {WHOLE}.")
+    return crop

@@ -1,0 +1,106 @@
+"""A search's candidates in order, with help from their identities, their neighbours and the operator's answers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...core.gallery.clusters import EVERYTHING, Filter
+from ...core.gallery.index import Index
+from ...core.groups import sum_by
+from ...core.models.embedder import unit
+from .identity_map import NONE, IdentityMap
+
+NEAREST = 256  # clusters that decide which identities and neighbours take part
+LIFTED_IDENTITIES = 48
+WHOLE_IDENTITIES = 4  # the best ones, whose members are all ranked
+MOST_MEMBERS, SAMPLED_MEMBERS = 10_000, 64
+CONTEXT_WEIGHT = 0.7  # of a score; the rest is the cluster's own cosine
+NEIGHBOURS = 10
+# An identity is likely as a whole only if, without its best hit, it still scores this share of that hit...
+SUPPORT = 0.35
+OWN_SHARE = 0.1  # ...and then only those members that score this share themselves
+ANSWER_WEIGHT = 0.1  # added to the score of an identity that is all confirmed, and taken from one that is all rejected
+REJECTED_WEIGHT = 1.0  # of the margin by which a cluster is nearer a rejected one than any confirmed one
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Row-aligned, by rising gallery number."""
+
+    numbers: np.ndarray
+    identities: np.ndarray  # numbered from 0; a cluster with none has its own
+    cosines: np.ndarray
+    scores: np.ndarray
+    allowed: np.ndarray  # by the filter
+    support: np.ndarray  # the cosine of the cluster's identity without its best hit
+
+    def with_their_identities(self, likely: np.ndarray) -> np.ndarray:
+        """For each row, the likely row that makes it likely too, or else itself."""
+        leaders = np.arange(len(likely))
+        for identity in np.unique(self.identities[likely]):
+            rows = np.flatnonzero(self.identities == identity)
+            best = rows[np.where(likely[rows], self.cosines[rows], -np.inf).argmax()]
+            if self.support[best] >= SUPPORT * self.cosines[best]:
+                leaders[rows[~likely[rows] & (self.cosines[rows] >= OWN_SHARE * self.cosines[best])]] = best
+        return leaders
+
+
+def find_candidates(
+    index: Index,
+    identities: IdentityMap,
+    query: np.ndarray,
+    wanted: int,
+    only: Filter,
+    confirmed: np.ndarray,
+    rejected: np.ndarray,
+    also: np.ndarray,
+) -> Candidates:
+    """At least the `wanted` best that the filter keeps, and `also`. No score depends on those, so pages fit."""
+    near = _numbers(index.search(query, NEAREST)[0])
+    listed = near
+    if only != EVERYTHING or 2 * wanted > NEAREST:
+        listed = _numbers(index.search(query, wanted + NEAREST, only)[0])
+    lifted = [
+        code for code in dict.fromkeys(identities.codes(np.concatenate([confirmed, near])).tolist()) if code != NONE
+    ]
+    members = [
+        identities.members(code, MOST_MEMBERS if place < WHOLE_IDENTITIES else SAMPLED_MEMBERS)
+        for place, code in enumerate(lifted[:LIFTED_IDENTITIES])
+    ]
+    core = np.concatenate([near, confirmed, rejected, *members])
+    numbers, vectors, allowed = index.rows_of(np.concatenate([core, listed, also]), only)
+    codes, cosines = identities.codes(numbers), vectors @ query
+    groups = np.unique(np.where(np.isin(codes, lifted[:LIFTED_IDENTITIES]), codes, -1 - numbers), return_inverse=True)[
+        1
+    ]
+    is_confirmed, is_rejected, is_core = (np.isin(numbers, each) for each in (confirmed, rejected, core))
+
+    counted = (is_core & ~is_rejected) | (np.bincount(groups)[groups] == 1)
+    sums = sum_by(groups, vectors * counted[:, None])
+    context = (unit(sums) @ query)[groups]
+    best = np.lexsort((-np.where(counted, cosines, -2), groups))[np.unique(np.sort(groups), return_index=True)[1]]
+    support = (unit(sums - vectors[best]) @ query)[groups]
+    is_near = np.isin(numbers, near) & ~is_rejected
+    if (unrefined := is_near & (codes == NONE)).any():
+        context[unrefined] = _with_neighbours(vectors[unrefined], vectors[is_near]) @ query
+    scores = CONTEXT_WEIGHT * context + (1 - CONTEXT_WEIGHT) * cosines
+
+    if is_confirmed.any() or is_rejected.any():
+        yes, no = (np.bincount(groups, each)[groups] for each in (is_confirmed, is_rejected))
+        scores += ANSWER_WEIGHT * (yes - no) / np.maximum(yes + no, 1)
+        like_yes, like_no = ((vectors @ vectors[each].T).max(1, initial=-1) for each in (is_confirmed, is_rejected))
+        doubt = (like_no - np.maximum(like_yes, cosines)).clip(0)
+        scores -= REJECTED_WEIGHT * doubt
+        cosines = np.where((doubt > 0) & (no > 0), cosines - doubt, cosines)
+    return Candidates(numbers, groups, cosines, scores.clip(-1, 1), allowed, support)
+
+
+def _with_neighbours(vectors: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Each vector averaged with itself and its nearest, weighted by the cube of their cosines."""
+    cosines = vectors @ among.T
+    nearest = cosines >= np.sort(cosines, 1)[:, -min(NEIGHBOURS + 1, len(among)), None]
+    return unit((nearest * cosines.clip(0) ** 3) @ among)
+
+
+def _numbers(found: list[tuple[int, float]]) -> np.ndarray:
+    return np.array([number for number, _ in found], np.int64)

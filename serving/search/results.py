@@ -1,0 +1,58 @@
+"""What a node answers with."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from ...core.gallery.clusters import Sighting
+from ...core.timestamps import iso
+
+SearchVerdict = Literal["likely", "possible", "none"]
+
+
+@dataclass(frozen=True)
+class Shown:
+    """A cluster."""
+
+    cluster: str
+    camera: str
+    start: str
+    end: str
+    crops: int
+    identity: str | None  # None until `refine` has seen it
+
+    @classmethod
+    def of(cls, each: Sighting, identity: str | None) -> "Shown":
+        return cls(each.id, each.camera, iso(each.start), iso(each.end), each.crops, identity)
+
+
+@dataclass(frozen=True)
+class Match(Shown):
+    score: float  # a blend of the cluster's cosine and its identity's
+    false_match_rate: float | None  # the chance that a search for someone absent scores this high
+    likely: bool
+    confirmed: bool | None  # by someone's answer; False if it was rejected
+    model: str
+
+
+class Result(NamedTuple):
+    model: str
+    matches: list[Match]
+    verdict: SearchVerdict
+
+
+@dataclass(frozen=True)
+class Person:
+    """The matches of one identity, or one match that has none."""
+
+    identity: str | None
+    likely: bool
+    clusters: list[str]
+
+
+def by_person(matches: Sequence[Match]) -> list[Person]:
+    groups: dict[str, list[Match]] = defaultdict(list)
+    for match in matches:
+        groups[match.identity or match.cluster].append(match)
+    return [Person(group[0].identity, group[0].likely, [each.cluster for each in group]) for group in groups.values()]

@@ -1,0 +1,87 @@
+"""Cameras behind a password or a certificate, on a server of the test's own."""
+
+import ssl
+import subprocess
+import threading
+from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+import scenes
+from passerby.core.settings import Camera
+from passerby.ingest.pipeline import ingest
+from passerby.ingest.sources.arguments import configured_source, parse_sources
+from passerby.ingest.sources.live import LiveVideo
+from passerby.ingest.sources.video import BadVideo
+from running import background, eventually, free_port, listening
+from servers import MEDIAMTX, PASSWORD, require
+
+
+@contextmanager
+def serving(handler, context=None):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True) if context else server.socket
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield server.server_port
+        finally:
+            server.shutdown()
+
+
+class AfterHalfAnHour(threading.Event):
+    """A stop that counts the pauses instead of waiting them out."""
+
+    waited = 0
+
+    def wait(self, seconds=None):
+        self.waited += seconds
+        return self.waited >= 1800 and self.set()
+
+
+def test_a_wrong_password_is_tried_too_seldom_to_lock_the_account(log, settings):
+    attempts = []
+
+    class Refusing(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            attempts.extend([self.path] * ("Authorization" in self.headers))
+            self.send_response(401)
+            self.send_header("WWW-Authenticate", 'Basic realm="camera"')
+            self.end_headers()
+
+    with serving(Refusing) as port:
+        ingest(parse_sources([f"http://me:wrong@127.0.0.1:{port}/video"]), log, settings, stop=AfterHalfAnHour())
+    assert 0 < len(attempts) < 5
+
+
+def test_so_is_one_that_an_rtmp_server_refuses(log, settings, tmp_path):
+    require("mediamtx")
+    port, config, said = free_port(), tmp_path / "mediamtx.yml", tmp_path / "said"
+    config.write_text(
+        MEDIAMTX.format(port=free_port(), password=PASSWORD).replace("rtmp: no", f"rtmpAddress: 127.0.0.1:{port}")
+    )
+    with said.open("w") as output, background(["mediamtx", config], stdout=output, cwd=tmp_path):
+        eventually(lambda: listening(port))
+        camera = parse_sources([f"rtmp://127.0.0.1:{port}/door?user=cam&pass=wrong"])
+        ingest(camera, log, settings, stop=AfterHalfAnHour())
+    assert 0 < said.read_text().count("closed: authentication failed") < 5
+
+
+def test_a_certificate_is_checked_unless_the_camera_says_otherwise(tmp_path):
+    require("openssl")
+    line = (
+        "req -x509 -newkey rsa:2048 -nodes -keyout key -out ca -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1"
+    )
+    subprocess.run(["openssl", *line.split()], cwd=tmp_path, check=True, capture_output=True)
+    (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(tmp_path / "ca", tmp_path / "key")
+    scenes.write_video(tmp_path / "door.ts", scenes.crowd(1), codec="libx264")
+    with serving(partial(SimpleHTTPRequestHandler, directory=tmp_path), context) as port:
+
+        def opened(**options):
+            return LiveVideo(configured_source(Camera(name="door", url=f"https://127.0.0.1:{port}/door.ts", **options)))
+
+        with pytest.raises(BadVideo, match="tls_ca_file"):
+            opened()
+        for options in ({"tls_ca_file": tmp_path / "ca"}, {"tls_verify": False}):
+            with opened(**options) as video:
+                assert next(video.frames()).pixels().shape == (360, 320, 3)

@@ -1,0 +1,1 @@
+"""mAP, CMC and the verification ROC on labelled pictures. It may import trainer.labelled and core."""

@@ -1,0 +1,118 @@
+"""The training loss: TCP with a centroid for each person on each camera, and only sure rivals in the softmax."""
+
+from collections import deque
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize, softplus
+
+from ...core.groups import numbered, sum_by
+from ...core.settings import Settings
+from ..tcp import TCP
+from .training_set import Material
+
+MEMORY_MOMENTUM = 0.5
+NEVER_ALIKE = 2.0  # above any cosine
+
+
+class Objective(nn.Module):
+    """Columns are the TCP layer's: labelled people's anchors, then the centroids. Rows are a batch's crops.
+
+    Args:
+        people: the guessed person of each unlabelled crop.
+        vectors: each crop's unit vector as the round begins.
+    """
+
+    def __init__(self, material: Material, people: np.ndarray, vectors: np.ndarray, settings: Settings) -> None:
+        super().__init__()
+        self._material, self._settings = material, settings
+        classes, unlabelled = material.classes, material.unlabelled
+        cameras = material.separation.camera[material.cluster_of] * settings.camera_aware
+        centroid_of = numbered(list(zip(people.tolist(), cameras.tolist())))
+        firsts = np.unique(centroid_of, return_index=True)[1]
+        self._column_of = np.concatenate([classes + centroid_of, material.labels])
+        self._person = np.concatenate([-1 - np.arange(classes), people[firsts]])
+        self._camera = np.concatenate([np.zeros(classes, np.int64), 1 + cameras[firsts]])  # 0 stands for the anchors
+        self._cluster_columns = np.unique(np.stack([material.cluster_of, classes + centroid_of]), axis=1)
+        self._crops_in = np.bincount(self._column_of)
+        self._alike = _usual_likeness(vectors[:unlabelled], centroid_of) if settings.link_tracks else NEVER_ALIKE
+        self.conflicts: deque[bool] = deque(maxlen=1000)
+
+        self.memory = nn.Buffer(torch.tensor(vectors))
+        self.sums = nn.Buffer(torch.tensor(sum_by(self._column_of, vectors)))
+        self.tcp = TCP(vectors.shape[1], classes, settings.scale, settings.leave_one_out)
+        self.tcp.anchors.data = settings.scale * normalize(self.sums[:classes])
+
+    def forward(self, vectors: Tensor, crops: np.ndarray) -> Tensor:
+        """The loss for the unit `vectors` of `crops`, which are then remembered."""
+        classes, columns = self._material.classes, self._column_of[crops]
+        rows, targets = self._tensor(crops), self._tensor(columns)
+        outside = self.sums.index_add(0, targets, -self.memory[rows])
+        remembered = outside[classes:] if self._settings.remember_centroids else torch.zeros_like(outside[classes:])
+        logits = self.tcp(vectors, targets, remembered)
+        loss = self._softmax_by_camera(logits, columns, *self._matches_and_rivals(crops, columns))
+        with torch.no_grad():
+            self.memory[rows] = normalize(torch.lerp(vectors, self.memory[rows], MEMORY_MOMENTUM))
+            self.sums = outside.index_add_(0, targets, self.memory[rows])
+        return loss
+
+    def anchor_cosine(self) -> float:
+        """Section 2: how well the learnt anchors point at their people's centroids."""
+        anchors = self.tcp.anchors.detach()
+        return float((normalize(anchors) * normalize(self.sums[: len(anchors)])).sum(1).mean())
+
+    def _matches_and_rivals(self, crops: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        material, rows = self._material, np.arange(len(crops))
+        crops_in = self._crops_in
+        if not self._settings.remember_centroids:
+            crops_in = np.bincount(columns, minlength=len(crops_in))
+        present = (crops_in > 0) | (self._camera == 0)
+        same = self._person[columns, None] == self._person
+        matches, rivals = same & present, ~same & present
+        unlabelled = rows[crops < material.unlabelled]
+        if self._settings.leave_one_out:
+            matches[unlabelled, columns[unlabelled]] = crops_in[columns[unlabelled]] > 1
+
+        if self._settings.remember_centroids:  # the batch's own clusters are separated already
+            clusters, their_columns = self._cluster_columns
+            near = np.nonzero(~material.separation.may_be_rivals(material.cluster_of[crops[unlabelled]], clusters))
+            rivals[unlabelled[near[0]], their_columns[near[1]]] = False
+
+        # Staff pass all day, so time alone does not make two people. Two labels always do.
+        directions = normalize(self.sums)
+        alike = (directions[self._tensor(columns)] @ directions.T > self._alike).cpu().numpy()
+        alike[np.ix_(crops >= material.unlabelled, self._camera == 0)] = False
+        self.conflicts.append(bool((alike & ~same)[:, columns].any()))
+        return matches, rivals & ~alike
+
+    def _softmax_by_camera(
+        self, logits: Tensor, columns: np.ndarray, matches: np.ndarray, rivals: np.ndarray
+    ) -> Tensor:
+        """Each crop must pick its person's centroid on a camera twice over.
+
+        Once among that camera's rivals, where knowing the camera is no help; and once among all
+        rivals, which makes scores comparable across cameras. With one camera both are the paper's softmax.
+        """
+        peak = logits.detach().amax(1, keepdim=True)
+        odds = (logits - peak).exp() * self._tensor(rivals)
+        by_camera = odds.new_zeros(len(odds), self._camera.max() + 1).index_add(1, self._tensor(self._camera), odds)
+        against = torch.cat([by_camera.sum(1, keepdim=True), by_camera[:, 1:] + by_camera[:, :1]], 1)
+
+        rows, matched = np.nonzero(matches)
+        own = matched == columns[rows]
+        weights = np.where(own, 1, 1 / np.bincount(rows, ~own, len(columns)).clip(1)[rows])
+        rivalry = torch.stack([against[rows, self._camera[matched]], against[rows, 0]])  # that camera's, and everyone's
+        losses = softplus((rivalry + 1e-30).log() - (logits - peak)[rows, matched]).mean(0)
+        return (losses * self._tensor(weights.astype(np.float32))).sum() / len(columns)
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.memory.device)
+
+
+def _usual_likeness(vectors: np.ndarray, centroid_of: np.ndarray) -> float:
+    """The median cosine of two crops of one person on one camera. Closer centroids are likely one person."""
+    order = np.argsort(centroid_of, kind="stable")
+    pairs = np.flatnonzero(np.diff(centroid_of[order]) == 0)
+    likeness = (vectors[order[pairs]] * vectors[order[pairs + 1]]).sum(1)
+    return float(np.median(likeness)) if len(pairs) else NEVER_ALIKE

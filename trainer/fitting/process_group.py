@@ -1,0 +1,66 @@
+"""Where training runs: the CPU, one GPU, or several processes under torchrun."""
+
+import ctypes
+import os
+import platform
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as distributed
+from torch import Tensor
+
+from ...core.errors import PasserbyError
+from ...core.settings import Settings
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+
+class Team:
+    """The processes of one torchrun job, or this one alone. The leader reads the log, judges and publishes."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.size, self.rank = int(os.environ.get("WORLD_SIZE", 1)), int(os.environ.get("RANK", 0))
+        self.device = _device(settings.device, int(os.environ.get("LOCAL_RANK", 0)))
+        torch.set_num_threads(max(1, settings.threads // int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
+        _keep_freed_memory()
+        if self.size > 1:
+            # Followers wait, for as long as the site is quiet, in a call that this timeout bounds.
+            backend = "cpu:gloo,cuda:nccl" if self.device.type == "cuda" else "gloo"
+            distributed.init_process_group(backend, timeout=timedelta(days=365))
+
+    def from_leader(self, value: Any) -> Any:
+        box = [value]
+        if self.size > 1:
+            distributed.broadcast_object_list(box, device=torch.device("cpu"))
+        return box[0]
+
+    def average(self, tensors: Sequence[Tensor]) -> None:
+        if self.size > 1:
+            flat = torch.cat([tensor.reshape(-1) for tensor in tensors]) / self.size
+            distributed.all_reduce(flat)
+            for tensor, part in zip(tensors, flat.split([tensor.numel() for tensor in tensors])):
+                tensor.copy_(part.view(tensor.shape))
+
+    def close(self) -> None:
+        if self.size > 1:
+            distributed.destroy_process_group()
+
+
+def _device(name: str, local_rank: int) -> torch.device:
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    index = int(name.partition(":")[2] or local_rank)
+    if index >= torch.cuda.device_count():
+        raise PasserbyError(f"There is no CUDA device {index}. Install the driver, or use --set device=cpu.")
+    torch.cuda.set_device(index)
+    return torch.device("cuda", index)
+
+
+def _keep_freed_memory() -> None:
+    """glibc returns each large tensor to the kernel when it is freed, and a step then waits on page faults."""
+    if platform.libc_ver()[0] == "glibc":
+        allocator = ctypes.CDLL(None)
+        allocator.mallopt(M_MMAP_THRESHOLD, 32 << 20)
+        allocator.mallopt(M_TRIM_THRESHOLD, 1 << 30)

@@ -1,0 +1,49 @@
+"""Everything that one round learns from, as flat arrays."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...core.groups import numbered
+from ...core.linking.linker import Linking
+from ...core.linking.separation import Separation
+from ...core.records import Answer, Cluster
+from ...core.settings import Settings
+
+
+@dataclass(frozen=True)
+class LabelledCrops:
+    jpegs: Sequence[bytes] = ()
+    people: Sequence[str] = ()
+    cameras: Sequence[str] = ()
+
+
+class Material:
+    """Crops are numbered cluster by cluster, in time order within each; labelled crops come after them all."""
+
+    def __init__(
+        self,
+        clusters: Sequence[Cluster],
+        labelled: LabelledCrops,
+        gap_seconds: float,
+        identities: Mapping[str, str] | None = None,
+        answers: Sequence[Answer] = (),
+    ) -> None:
+        self._clusters, self._answers = clusters, answers
+        self._linking: Linking | None = None
+        self.separation = Separation(clusters, gap_seconds, identities)
+        self.clusters = len(clusters)
+        crops = [crop for cluster in clusters for crop in cluster.crops]
+        self.unlabelled = len(crops)
+        self.cluster_of = np.repeat(np.arange(len(clusters)), [len(cluster.crops) for cluster in clusters])
+        self.time_of = np.array([crop.time for crop in crops])
+        self.labels = numbered(labelled.people)
+        self.classes = len(set(labelled.people))
+        self.jpegs = [*(crop.jpeg for crop in crops), *labelled.jpegs]
+        self.cameras = [*(clusters[index].camera for index in self.cluster_of.tolist()), *labelled.cameras]
+
+    def linking(self, cluster_vectors: np.ndarray, settings: Settings) -> Linking:
+        """Made once, as constraints and geometry hardly depend on the vectors."""
+        self._linking = self._linking or Linking.of(self._clusters, cluster_vectors, self._answers, settings)
+        return self._linking

@@ -1,0 +1,133 @@
+"""The model being learnt, with the pool's features cached for its current backbone."""
+
+import time
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...core.linking.linker import LIKELY, PERHAPS
+from ...core.models.embedder import Embedder
+from ...core.records import Answer, Cluster
+from ...core.settings import Settings
+from ..fitting.head import fit_head, survey
+from ..fitting.loss_step import Lesson
+from ..fitting.process_group import Team
+from ..fitting.pseudo_labels import link_crops
+from ..fitting.training_set import LabelledCrops, Material
+from .checkpoint import Weights
+
+if TYPE_CHECKING:
+    from ..fitting.backbone import Pace, Tuner
+
+LARGEST_FEATURE = 1e8  # beyond this, squares overflow in float32
+
+
+class Learner:
+    def __init__(self, settings: Settings, team: Team, base: Embedder, weights: Weights | None) -> None:
+        self._settings, self._team, self._base = settings, team, base
+        self._rng = np.random.default_rng(settings.seed)
+        self._seconds_per_crop = 0.0
+        self._good = weights
+        self.retreat()
+
+    @property
+    def steps(self) -> int:
+        return self._tuner.steps if self._tuner else 0
+
+    def retreat(self) -> None:
+        """Go back to the weights that last passed the gate."""
+        self._tuner: Tuner | None = None
+        self._backbone, self._projection = self._base.backbone, self._base.head.projection
+        if self._good:
+            self._projection = self._good.projection
+            tuner = self._start_tuner()
+            tuner.restore(self._good.tuner)
+            self._backbone = tuner.backbone()
+        self._forget_features()
+        self.unjudged = self.has_strayed = False
+
+    def mark_good(self) -> None:
+        self._good, self.has_strayed = self._tuner and Weights(self._projection, self._tuner.state()), False
+
+    def weights(self) -> Weights | None:
+        """What a restart resumes from: the last weights that passed."""
+        return self._good
+
+    def embed(self, clusters: Sequence[Cluster], again: bool = False) -> None:
+        missing = [cluster for cluster in clusters if again or _key(cluster) not in self._features]
+        began = time.monotonic()
+        features = self._backbone([crop.jpeg for cluster in missing for crop in cluster.crops])
+        if len(features) > 100:
+            self._seconds_per_crop = (time.monotonic() - began) / len(features)
+        ends = np.cumsum([len(cluster.crops) for cluster in missing])
+        self._features |= {_key(cluster): rows.copy() for cluster, rows in zip(missing, np.split(features, ends))}
+        self._embedded_now = 0 if again else self._embedded_now + len(features)
+
+    def keep_only(self, names: Collection[str]) -> None:
+        self._features = {key: features for key, features in self._features.items() if key[0] in names}
+
+    def early_embedding_seconds(self) -> float:
+        """The time that the last `fit_head` was spared by cached features, and a new backbone will not be."""
+        return max(sum(map(len, self._features.values())) - self._embedded_now, 0) * self._seconds_per_crop
+
+    def find_people(
+        self, clusters: Sequence[Cluster], answers: Sequence[Answer]
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """Each cluster's person: joined wherever in doubt, and as identities are. None if the backbone has diverged."""
+        if not clusters:
+            return np.zeros(0, np.int64), np.zeros(0, np.int64)
+        if not self._is_sound(features := self.features(clusters)):
+            return None
+        pool = Material(clusters, LabelledCrops(), self._settings.cluster_gap_seconds, None, answers)
+        vectors = survey(pool, features, self._projection if self._tuner else None, self._settings)
+        people, firsts = link_crops(pool, vectors, self._settings), np.unique(pool.cluster_of, return_index=True)[1]
+        return people.labels(PERHAPS)[firsts], people.labels(LIKELY)[firsts]
+
+    def features(self, clusters: Sequence[Cluster]) -> np.ndarray:
+        """A row for each crop."""
+        self.embed(clusters)
+        nothing = np.zeros((0, self._backbone.features), np.float32)
+        return np.concatenate([nothing, *(self._features[_key(cluster)] for cluster in clusters)])
+
+    def fit_head(
+        self, clusters: Sequence[Cluster], material: Material, in_time: Callable[[], bool]
+    ) -> tuple[Embedder, Lesson] | None:
+        """A candidate, and what to teach the backbone next. None if the backbone has diverged."""
+        if self._labelled_features is None or len(self._labelled_features) != len(material.labels):
+            self._labelled_features = self._backbone(material.jpegs[material.unlabelled :])
+        features = np.concatenate([self.features(clusters), self._labelled_features])
+        if not self._is_sound(features):
+            return None
+        # Until the backbone has been trained with it, a projection is best fitted afresh to all that the pool holds.
+        start = self._projection if self._tuner else None
+        head, lesson = fit_head(material, features, start, self._settings, self._rng, in_time)
+        self._projection = head.projection if start is None else start
+        return Embedder("candidate", self._backbone, head), lesson
+
+    def train_backbone(self, lesson: Lesson, pace: "Pace") -> int:
+        tuner = self._tuner or self._start_tuner()
+        self._projection, trained = tuner.train(lesson, self._projection, pace)
+        self._backbone = tuner.backbone()
+        self._forget_features()
+        self.unjudged = self.has_strayed = True
+        return trained
+
+    def _is_sound(self, features: np.ndarray) -> bool:
+        return bool(np.abs(features).max(initial=0) < LARGEST_FEATURE and np.isfinite(self._projection).all())
+
+    def _start_tuner(self) -> "Tuner":
+        from ..fitting.backbone import Tuner  # timm takes seconds to load, and a small site never needs it
+
+        self._tuner = Tuner(self._settings, self._team, self._projection.shape)
+        return self._tuner
+
+    def _forget_features(self) -> None:
+        self._features: dict[tuple[str, int], np.ndarray] = {}
+        self._labelled_features: np.ndarray | None = None
+        self._embedded_now = 0
+
+
+def _key(cluster: Cluster) -> tuple[str, int]:
+    """A cluster with a second view added is cached beside the plain one."""
+    return cluster.id, len(cluster.crops)

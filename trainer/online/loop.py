@@ -1,0 +1,328 @@
+"""The online loop. Each round reads the log, fits the head, asks the gate, saves, and then trains the backbone."""
+
+import math
+import threading
+import time
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import torch
+
+from ...core import metrics
+from ...core.errors import PasserbyError
+from ...core.groups import effective_count
+from ...core.linking.answers import read_answers
+from ...core.log import BrokerAway, Log, Topic, needs_the_user
+from ...core.log.cluster_topic import read_clusters
+from ...core.log.erasure_topic import Erasures
+from ...core.models.embedder import Embedder, Fold
+from ...core.models.registry import Models, base_model
+from ...core.privacy.retention import expire_folder
+from ...core.progress import SILENT, Progress
+from ...core.records import Cluster, Verdict, digest
+from ...core.settings import Settings
+from ...core.storage.database import lock_beside, try_lock
+from ...core.workers import keep_running, patiently
+from ..fitting.augment import with_second_views
+from ..fitting.cross_validation import cross_validated
+from ..fitting.loss_step import Lesson
+from ..fitting.process_group import Team
+from ..fitting.training_set import Material
+from ..labelled import load_labelled
+from .checkpoint import Checkpoint, Standing
+from .gate import MIN_QUESTIONS, Gate, HeldBackExam, ProbeExam, hold_back_labelled
+from .learner import Learner
+from .promotion import Promotion
+from .schedule import Schedule
+from .validation_split import hold_back
+
+IDLE_SECONDS = 2.0
+GROWTH_FOR_A_ROUND = 0.02  # of the pool's crops
+REFUSALS_BEFORE_RETREAT = 5
+VERDICTS_IN_LOG = 500  # for the page's learning curve
+
+
+@dataclass
+class TrainingReport:
+    model: str = ""
+    clusters_read: int = 0
+    clusters_unread: int = 0
+    pool: int = 0
+    backbone_steps: int = 0
+    published: list[str] = field(default_factory=list)
+    refused: int = 0
+
+
+def train(
+    log: Log,
+    settings: Settings,
+    *,
+    once: bool = False,
+    deadline: float = math.inf,
+    stop: threading.Event | None = None,
+    progress: Progress = SILENT,
+) -> TrainingReport | None:
+    """Learn until `stop` is set or `deadline` (by time.monotonic) is near; with `once`, also when the log is learnt.
+
+    Under torchrun, every process but the first only helps with the backbone, and returns None.
+    """
+    with closing(Team(settings)) as team:
+        if team.rank:
+            from ..fitting.backbone import Tuner
+
+            return Tuner.follow(settings, team)
+        lock = lock_beside(settings.data / "trainer")
+        if not try_lock(lock):
+            raise PasserbyError(f"Another trainer is using {settings.data}. Stop it, or give this one its own --data.")
+        schedule = Schedule(once, deadline, stop or threading.Event())
+
+        def from_checkpoint() -> TrainingReport:
+            with closing(Checkpoint(settings.data)) as checkpoint:
+                return _Trainer(log, settings, team, checkpoint, schedule, progress).run()
+
+        def is_fatal(error: Exception) -> bool:
+            """A run that ends has someone to tell, and torchrun starts its processes again itself."""
+            return once or team.size > 1 or needs_the_user(error) or time.monotonic() > deadline
+
+        try:
+            report = keep_running(from_checkpoint, "Training", schedule.stop, is_fatal)
+            team.from_leader(None)
+            return report
+        finally:
+            lock.release()
+
+
+class _Trainer:
+    def __init__(
+        self, log: Log, settings: Settings, team: Team, checkpoint: Checkpoint, schedule: Schedule, progress: Progress
+    ) -> None:
+        self._log, self._settings, self._team = log, settings, team
+        self._checkpoint, self._schedule, self._progress = checkpoint, schedule, progress
+        torch.manual_seed(settings.seed)
+        self._models, self._report = Models(log, settings), TrainingReport()
+        self._labelled, self._probe = load_labelled(settings.labelled), load_labelled(settings.probe)
+        self._taught = self._labelled
+        self._base = base_model(settings)
+        self._promotion = Promotion(self._models, self._base, progress)
+        self._pool = checkpoint.pool(settings.pool_clusters)
+        self._standing = checkpoint.standing() or Standing(settings.architecture, 0)
+        self._gate: Gate | None = None
+        self._refusals, self._said = 0, ""
+        self._people = settings.backbone_min_people  # the pool's effective number, in which strays count little
+        weights = checkpoint.weights()
+        if self._standing.architecture != settings.architecture:
+            if weights and self._standing.lineage == self._models.versions().choice.resets:
+                raise PasserbyError(
+                    f"{settings.data} has learnt on another model ({self._standing.architecture}). "
+                    "Use those settings, or start again with `passerby models reset`."
+                )
+            self._start_again(self._standing.lineage)
+        else:
+            self._learner = Learner(settings, team, self._base, weights)
+        if (recipe := digest(settings.recipe, self._labelled, self._probe)) != self._standing.recipe:
+            self._standing.recipe = recipe
+            self._earn(self._crops())
+        self._learner.unjudged = self._standing.unpublished
+
+    def run(self) -> TrainingReport:
+        schedule = self._schedule
+        while not schedule.stop.is_set():
+            # Any other fault may leave the round half done, so `train` goes back to the checkpoint.
+            worked = (
+                self._round() if schedule.once else patiently(self._round, "Training", schedule.stop, PasserbyError)
+            )
+            if not (worked and self._learner.unjudged) and (
+                not schedule.fits_a_round() or (schedule.once and not worked)
+            ):
+                break
+            if not worked:
+                schedule.stop.wait(IDLE_SECONDS)
+        self._publish()
+        self._save()
+        return replace(
+            self._report,
+            model=self._models.versions().served,
+            clusters_read=self._standing.clusters_read,
+            clusters_unread=self._log.lag(Topic.CLUSTERS, self._standing.position),
+            pool=len(self._pool.members),
+            backbone_steps=self._learner.steps,
+        )
+
+    def _round(self) -> bool:
+        """Returns whether there was anything to do."""
+        if (resets := self._models.versions().choice.resets) != self._standing.lineage:
+            self._start_again(resets)
+        self._read_log()
+        standing, crops = self._standing, self._crops()
+        news = standing.unlearnt_crops > (0 if self._schedule.once else GROWTH_FOR_A_ROUND * crops)
+        if not (news or self._learner.unjudged or self._backbone_is_due()):
+            if self._pool.changed:
+                self._save()
+            return False
+
+        began = time.monotonic()
+        answers, clusters = read_answers(self._log), self._pool.clusters
+        if (found := self._learner.find_people(clusters, answers)) is None:
+            return self._diverged()
+        people, identities = found
+        self._people = round(effective_count(identities))  # `people` are too few, as they are joined in doubt
+        small = not (self._learner.steps or self._labelled.jpegs or self._is_large())
+        gate, learnt = self._hold_back_people(people, small)
+        if gate is None or not (small or learnt or self._labelled.jpegs):
+            self._say_once(
+                "Too little to learn from yet. It takes a dozen or so tracks, "
+                f"seen together or {self._settings.cluster_gap_seconds:g} s apart on one camera."
+            )
+            standing.unlearnt_crops, standing.owed_crops, self._learner.unjudged = 0, 0, False
+            self._save()
+            return False
+        standing.untrained, lesson = [], None
+        if small:
+            candidate = cross_validated(self._base, clusters, people, answers, self._learner.features, self._settings)
+        else:
+            learnt = with_second_views(learnt, self._settings.crop_gap_seconds)
+            names = {cluster.id: str(identity) for cluster, identity in zip(clusters, identities)}
+            material = Material(learnt, self._taught, self._settings.cluster_gap_seconds, names, answers)
+            if (fitted := self._learner.fit_head(learnt, material, self._schedule.in_time)) is None:
+                return self._diverged()
+            held = set(standing.held_back)
+            fold = Fold(tuple(cluster.id for cluster in clusters if cluster.track in held))
+            candidate, lesson = replace(fitted[0], folds=(fold,)), fitted[1]
+        verdict = self._offer(gate, candidate)
+        self._learner.unjudged = False
+        if self._schedule.in_time():  # a head that was cut short is fitted again by the next run
+            standing.unlearnt_crops = 0
+        self._save(verdict)
+        self._schedule.closing_seconds = time.monotonic() - began + self._learner.early_embedding_seconds()
+        if self._refusals >= REFUSALS_BEFORE_RETREAT and self._learner.has_strayed:
+            self._retreat(f"The gate found {self._refusals} candidates in a row to be worse")
+        elif lesson and self._backbone_is_due() and self._schedule.fits_a_round():
+            self._train_backbone(lesson)
+        return True
+
+    def _read_log(self) -> None:
+        """At most a poolful, so that a long backlog is learnt from in order and not just sampled."""
+        standing, read, until = self._standing, 0, self._schedule.reading_deadline()
+        while read < self._pool.capacity and time.monotonic() < until and not self._schedule.stop.is_set():
+            arrivals, standing.position = read_clusters(
+                self._log, standing.position, "trainer", min(256, self._pool.capacity)
+            )
+            if not arrivals:
+                break
+            known = {cluster.track for cluster in self._pool.clusters}
+            added = self._pool.add(arrivals)
+            standing.untrained += {cluster.track for cluster in added} - known
+            self._learner.embed(added, again=True)
+            self._earn(sum(len(cluster.crops) for cluster in added))
+            read, standing.clusters_read = read + len(arrivals), standing.clusters_read + len(arrivals)
+            self._progress.update("Training", *self._schedule.shown())
+        self._drop_erased()
+        self._pool.trim(expire_folder(self._log))
+        if self._pool.changed:
+            self._gate = None
+            self._learner.keep_only(self._pool.members)
+        metrics.POOL_CLUSTERS.set(len(self._pool.members))
+
+    def _drop_erased(self) -> None:
+        if self._pool.drop_erased(Erasures.of(self._log)):
+            self._gate = None
+
+    def _hold_back_people(self, people: np.ndarray, small: bool) -> tuple[Gate | None, list[Cluster]]:
+        """The gate, and the clusters that it does not ask about. A small site holds everyone back, each in turn."""
+        standing, clusters = self._standing, self._pool.clusters
+        held = tracks = {cluster.track for cluster in clusters}
+        if not small:
+            # A head is fitted afresh each round, so until the backbone trains, anyone can still be held back.
+            untrained = tracks & set(standing.untrained) if self._learner.steps else tracks
+            held = hold_back(clusters, people, set(standing.held_back), untrained)
+        learnt = [cluster for cluster in clusters if cluster.track not in held]
+        if self._gate is None or (not small and held != set(standing.held_back)):
+            names = {cluster.id: str(person) for cluster, person in zip(clusters, people)}
+            asked = [cluster for cluster in clusters if cluster.track in held]
+            self._gate = self._make_gate(HeldBackExam(asked, learnt, self._settings.cluster_gap_seconds, names))
+        standing.held_back = [] if small else sorted(held)
+        return self._gate, learnt
+
+    def _make_gate(self, exam: HeldBackExam) -> Gate | None:
+        exams = [exam] if exam.questions >= MIN_QUESTIONS else []
+        self._taught, probe = self._labelled, self._probe
+        if not (exams or probe.jpegs):
+            self._taught, probe = hold_back_labelled(self._labelled)
+        probes = [ProbeExam(probe)] if probe.jpegs else []
+        return Gate([*exams, *probes]) if exams or probes else None
+
+    def _offer(self, gate: Gate, candidate: Embedder) -> Verdict:
+        judgement = self._promotion.judge(gate, candidate)
+        verdict, standing = judgement.verdict, self._standing
+        self._refusals = self._refusals + 1 if judgement.is_worse else 0
+        self._report.refused += not verdict.passed
+        if not judgement.is_worse:  # a small gain is kept, until enough of them can be proved
+            self._learner.mark_good()
+        standing.unpublished = self._promotion.is_waiting
+        # A run that ends publishes only its last good backbone, as each makes every node embed its gallery again.
+        if not (self._schedule.once and self._learner.steps):
+            self._publish()
+        standing.judged += 1
+        self._log.put(Topic.VERDICTS, str(standing.judged % VERDICTS_IN_LOG), verdict)
+        return verdict
+
+    def _publish(self) -> None:
+        if name := self._promotion.publish(self._standing.lineage, len(self._pool.members)):
+            self._report.published = [*self._report.published[-999:], name]
+        self._standing.unpublished = False
+
+    def _diverged(self) -> bool:
+        self._standing.unlearnt_crops = 0
+        self._retreat("Training diverged; lower learning_rate")
+        return True
+
+    def _train_backbone(self, lesson: Lesson) -> None:
+        owed, crops = self._standing.owed_crops, self._crops()
+        pace = self._schedule.pace(owed, self._settings.passes * crops, crops, self._learner.steps)
+
+        def shown_pace(trained: int) -> float | None:
+            self._progress.update("Training", *self._schedule.shown())
+            return pace(trained)
+
+        self._standing.owed_crops = max(0, owed - self._learner.train_backbone(lesson, shown_pace))
+
+    def _is_large(self) -> bool:
+        """Whether the site has enough to train a backbone on. On a few people, it would forget how strangers look."""
+        clusters = len(self._pool.members) + len(self._labelled.jpegs) // 4
+        people = self._people + len(set(self._labelled.people))
+        return clusters >= self._settings.backbone_min_clusters and people >= self._settings.backbone_min_people
+
+    def _backbone_is_due(self) -> bool:
+        owed = self._standing.owed_crops >= self._crops() > 0
+        return owed and self._is_large() and not self._settings.backbone_is_frozen
+
+    def _retreat(self, why: str) -> None:
+        self._progress.say(f"{why}. Going back to the last weights that passed.")
+        self._learner.retreat()
+        self._refusals = 0
+        self._save()
+
+    def _start_again(self, lineage: int) -> None:
+        self._standing = replace(self._standing, architecture=self._settings.architecture, lineage=lineage)
+        self._promotion = Promotion(self._models, self._base, self._progress)
+        self._learner = Learner(self._settings, self._team, self._base, None)
+        self._earn(self._crops())
+
+    def _earn(self, crops: int) -> None:
+        standing, passes = self._standing, self._settings.passes
+        standing.unlearnt_crops += crops
+        standing.owed_crops = min(standing.owed_crops + passes * crops, passes * self._crops())
+
+    def _crops(self) -> int:
+        return sum(len(cluster.crops) for cluster in self._pool.clusters) + len(self._labelled.jpegs)
+
+    def _save(self, verdict: Verdict | None = None) -> None:
+        with suppress(BrokerAway):  # an erasure during the round must not be written back
+            self._drop_erased()
+        self._checkpoint.save(self._standing, self._pool, self._learner.weights(), verdict)
+
+    def _say_once(self, line: str) -> None:
+        if line != self._said:
+            self._progress.say(line)
+        self._said = line
