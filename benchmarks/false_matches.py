@@ -16,6 +16,7 @@ from passerby.core.models.registry import Models
 from passerby.core.privacy.audit import Asker
 from passerby.core.settings import Settings
 from passerby.serving.search.node import Node
+from passerby.serving.search.queries import PictureQuery
 
 
 def false_matches(stream: Path, data: Path, scratch: Path) -> None:
@@ -40,7 +41,9 @@ def false_matches(stream: Path, data: Path, scratch: Path) -> None:
             node.catch_up()
             person, outcomes = {each.id: each.imported_as.split("-")[0] for each in node.gallery.newest()}, []
             for row in queries:
-                matches = node.search([Path(row["path"])], Asker("benchmark"), [row["camera"]], limit=20)[1]
+                matches = node.search(PictureQuery([Path(row["path"])], [row["camera"]]), Asker("benchmark"), limit=20)[
+                    1
+                ]
                 right = [each for each in matches if person[each.cluster] == row["person"]]
                 elsewhere = [each for each in right if each.camera != row["camera"]]
                 outcomes.append(

@@ -19,6 +19,7 @@ from passerby.core.settings import Settings
 from passerby.serving.client import Client
 from passerby.serving.http.tokens import Tokens
 from passerby.serving.search.node import Node
+from passerby.serving.search.queries import PictureQuery
 
 
 def median_seconds(work: Callable[[], object], times: int = 50) -> float:
@@ -54,7 +55,7 @@ def time_all(clip: Path, rows: list[dict[str, str]], size: int, scratch: Path) -
             size=size,
             clusters=node.indexed,
             python="search",
-            seconds=median_seconds(lambda: node.search([query], Asker("benchmark"))),
+            seconds=median_seconds(lambda: node.search(PictureQuery([query]), Asker("benchmark"))),
         )
     with (
         running(*PASSERBY, "serve", "--port", port, "--data", settings.data),

@@ -12,7 +12,6 @@ import http.client
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,7 +20,9 @@ import httpx
 import numpy as np
 from market import read
 from measuring import PASSERBY, free_port, passerby, report, running, usage, wait_until_ready
-from passerby.core.gallery.clusters import EVERYTHING, Filter, Gallery
+from passerby.core.gallery.cluster_info import EVERYTHING, Filter
+from passerby.core.gallery.clusters import Gallery
+from passerby.core.gallery.feature_table import FeatureRow
 from passerby.core.gallery.index import Index
 from passerby.core.groups import numbered, sum_by
 from passerby.core.images import encode_jpeg
@@ -68,9 +69,8 @@ class Crowd:
     def build(self, site: Path) -> None:
         head, jpeg = self.model.head, encode_jpeg(np.zeros((16, 8, 3), np.uint8))
         to_features = np.linalg.pinv(head.projection) * head.spreads[-1]
-        with open_log(settings := Settings(data=site)) as log, closing(Gallery(site)) as gallery:
+        with open_log(settings := Settings(data=site)) as log, Gallery(site) as gallery:
             Models(log, settings).publish(self.model, 0, 0, {})
-            gallery.database.rows("PRAGMA synchronous=OFF")
             for first in range(gallery.count(), self.count, PART):
                 numbers = range(first + 1, first + PART + 1)
                 clusters = [
@@ -81,11 +81,8 @@ class Crowd:
                 swings = (
                     (0.5 * self.noise(PART) @ to_features).astype("<f2") if self.count <= 200_000 else [None] * PART
                 )
-                rows = zip(
-                    numbers, [self.model.backbone.sha256] * PART, [each.camera for each in clusters], means, swings
-                )
-                with gallery.database.transaction():
-                    gallery.database.each("INSERT INTO features VALUES (?, ?, ?, ?, ?)", rows)
+                rows = map(FeatureRow, numbers, [each.camera for each in clusters], means, swings)
+                gallery.features.put(self.model.backbone.sha256, rows)
 
 
 def index(crowd: Crowd, _: Path) -> None:

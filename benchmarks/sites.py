@@ -12,7 +12,6 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +22,7 @@ from passerby.core.log import open_log
 from passerby.core.privacy.audit import Asker
 from passerby.core.settings import Settings
 from passerby.serving.search.node import Node
+from passerby.serving.search.queries import PictureQuery
 
 ASKER = Asker("benchmark")
 ANSWERS_IN_A_SEARCH = 10
@@ -33,7 +33,7 @@ QUERIES = 60
 def truth_of(site: Path, data: Path) -> dict[str, str]:
     """Each cluster's person."""
     people = dict(csv.reader((site / "truth.csv").read_text().splitlines()))
-    with closing(Gallery(data)) as gallery:
+    with Gallery(data) as gallery:
         return {each.id: people[each.imported_as] for each in gallery.newest()}
 
 
@@ -73,7 +73,9 @@ def feedback(site: Path, data: Path) -> None:
             wanted, scores = Counter(truth.values())[row["person"]], []
             answers: dict[str, list[str]] = {"confirmed": [], "rejected": []}
             for _ in range(ANSWERS_IN_A_SEARCH + 1):
-                matches = node.search([Path(row["path"])], ASKER, limit=wanted + ANSWERS_IN_A_SEARCH, **answers).matches
+                matches = node.search(
+                    PictureQuery([Path(row["path"])]), ASKER, limit=wanted + ANSWERS_IN_A_SEARCH, **answers
+                ).matches
                 scores.append(np.mean([truth[each.cluster] == row["person"] for each in matches[:wanted]]))
                 asked = next(each.cluster for each in matches if each.confirmed is None)
                 answers["confirmed" if truth[asked] == row["person"] else "rejected"].append(asked)
@@ -90,7 +92,7 @@ def features(site: Path, data: Path) -> None:
         node.catch_up()
         for first in rng.choice(sorted(truth), STORED_ANSWERS):
             pictures, cameras = node.crops_of(first, None)
-            matches = node.search(pictures, ASKER, cameras, limit=11).matches
+            matches = node.search(PictureQuery(pictures, cameras), ASKER, limit=11).matches
             second = rng.choice([each.cluster for each in matches if each.cluster != first])
             answers.append({"first": first, "second": second, "answer": str(truth[first] == truth[second])})
     for options in ((), ("--answers", write(data / "answers.csv", answers))):
@@ -106,7 +108,7 @@ def speed(site: Path, data: Path) -> None:
         seconds = []
         for row in read(site / "query.csv")[:QUERIES]:
             began = time.perf_counter()
-            node.search([Path(row["path"])], ASKER)
+            node.search(PictureQuery([Path(row["path"])]), ASKER)
             seconds.append(time.perf_counter() - began)
     report(milliseconds=1000 * float(np.median(seconds)))
 

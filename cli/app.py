@@ -6,7 +6,7 @@ import sys
 import typer
 
 from ..core.errors import PasserbyError, first_line
-from . import demo, learning, privacy, searching, site, upkeep, video
+from . import demo, identities, learning, privacy, searching, site, upkeep, video
 from .terminal import Display
 
 app = typer.Typer(
@@ -23,10 +23,10 @@ for name, command in {
     "import": video.import_crops,
     "track": video.track,
     "train": learning.train,
-    "refine": searching.refine,
+    "refine": identities.refine,
     "serve": searching.serve,
     "search": searching.search,
-    "answers": searching.answers,
+    "answers": identities.answers,
     "embed": learning.embed,
     "eval": learning.evaluate,
     "status": site.status,

@@ -35,7 +35,7 @@ def demo(
 ) -> None:
     """Ingest a sample clip, learn from it, and find one of its people again."""
     from ..core.log import Topic, open_log
-    from ..core.storage.database import private_folder
+    from ..core.storage.files import private_folder
     from ..ingest.pipeline import ingest
     from ..ingest.sources.arguments import parse_sources
     from ..serving.http.server import page_address, serve
@@ -45,7 +45,7 @@ def demo(
     configured, settings = settings, _apart_from_any_site(settings, context)
     with open_log(settings) as log:
         is_the_demos = (settings.data / CLIP_FILE).exists() and set(log.count_by_camera(Topic.CLUSTERS)) <= {CAMERA}
-        if not is_the_demos and any(log.read(topic, {}, 1)[0] for topic in (Topic.CLUSTERS, Topic.TOKENS)):
+        if not is_the_demos and not (log.is_empty(Topic.CLUSTERS) and log.is_empty(Topic.TOKENS)):
             raise PasserbyError(
                 "That site is in use, and the demo would add its people and a token to it. Name a new --data, "
                 "and leave out --kafka."
@@ -98,8 +98,8 @@ def _apart_from_any_site(settings: "Settings", context: Context) -> "Settings":
 
 
 def _has_yolox(settings: "Settings") -> bool:
+    from ..core.errors import DownloadFailed
     from ..core.models.detectors.yolox import nano_weights
-    from ..core.models.weights import DownloadFailed
 
     try:
         nano_weights(settings.models)

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import av
 
-from ..core.models.weights import DownloadFailed, cache_folder, find_or_download, write_whole
+from ..core.errors import DownloadFailed
+from ..core.models.weights import cache_folder, find_or_download
+from ..core.storage.files import atomic_write
 
 NAME = "vtest.avi"
 URL = "https://raw.githubusercontent.com/opencv/opencv/4.10.0/samples/data/vtest.avi"
@@ -22,7 +24,8 @@ def sample_clip(folder: Path | None) -> Path:
         return find_or_download(NAME, URL, SHA256, folder)
     except DownloadFailed as error:
         try:
-            write_whole(cache_folder() / NAME, _from_debian())
+            with atomic_write(cache_folder() / NAME) as file:
+                file.write(_from_debian())
         except (OSError, StopIteration, subprocess.SubprocessError):
             raise error from None
     return find_or_download(NAME, URL, SHA256, folder)

@@ -12,11 +12,11 @@ from ..core.errors import PasserbyError, first_line
 from ..core.gallery.faiss_build import faiss_build
 from ..core.log import Topic, open_log
 from ..core.models.detectors import detect, load_detector
+from ..core.models.onnx_runtime import CUDA, onnx_session
 from ..core.models.registry import Models, base_model
-from ..core.models.weights import CUDA, onnx_session
 from ..core.settings import Settings
-from ..core.storage.database import private_folder
 from ..core.storage.disk import free_bytes
+from ..core.storage.files import private_folder
 from ..ingest.sources.arguments import Source, configured_source, site_sources
 from ..ingest.sources.opening import open_source
 
@@ -62,7 +62,7 @@ def _disk(settings: Settings) -> str:
 def _log(settings: Settings) -> str:
     with open_log(settings) as log:
         days, models = log.retention_seconds() / 86400, Models(log, settings)
-        if (settings.retention_days or days) < days - 1e-6 and log.read(Topic.CLUSTERS, {}, 1)[0]:
+        if (settings.retention_days or days) < days - 1e-6 and not log.is_empty(Topic.CLUSTERS):
             raise PasserbyError(
                 f"The site keeps {days:g} days, which is more than retention_days. "
                 f"Run `passerby retention {settings.retention_days:g}`."

@@ -92,7 +92,7 @@ def evaluate(
     """Measure mAP, CMC and the verification ROC on labelled pictures."""
     import msgspec
 
-    from ..trainer.evaluation import scores as evaluation
+    from ..trainer.evaluation.scores import evaluate_model
     from ..trainer.labelled import read_labelled
 
     asked, embedder = read_labelled(queries), _chosen_model(settings, base, model)
@@ -100,7 +100,7 @@ def evaluate(
     if out:
         out.mkdir(parents=True, exist_ok=True)
     with showing_progress() as progress:
-        scores = evaluation.evaluate(embedder, asked, among, tracks=tracks, rerank=rerank, progress=progress)
+        scores = evaluate_model(embedder, asked, among, tracks=tracks, rerank=rerank, progress=progress)
     if out:
         from ..core.storage.trainer_store import read_history
         from ..trainer.evaluation.plots import plot

@@ -13,6 +13,7 @@ from ..core.models import devices
 from .terminal import Display
 
 if TYPE_CHECKING:
+    from ..core.gallery.cluster_info import Filter
     from ..core.privacy.audit import Asker
     from ..core.settings import Settings
 
@@ -26,6 +27,7 @@ Sources = Annotated[
 Start = Annotated[str | None, Option(metavar="TIME", help="When the recording began, such as 2026-06-01T09:30:00Z.")]
 Since = Annotated[str | None, Option(metavar="TIME", help="From this time, such as 2026-06-01T09:30:00Z.")]
 Until = Annotated[str | None, Option(metavar="TIME", help="Up to this time.")]
+Clusters = list[str] | None
 Reason = Annotated[str, Option(help="Why, for the audit log.")]
 Json = Annotated[bool, Option("--json", help="Print only JSON.")]
 Minutes = Annotated[float | None, Option(min=0.1, help="Stop within this long. With --once the default is 10.")]
@@ -106,3 +108,15 @@ def require_site(data: Path, kafka: str | None) -> None:
     """A mistyped --data must not pass for a site where nobody was seen."""
     if not kafka and not (data / "log.sqlite").exists():
         raise PasserbyError(f"{data} holds no passerby data. Check --data or --kafka, or run `passerby ingest` first.")
+
+
+def parse_filter(
+    settings: "Settings", since: str | None, until: str | None, cameras: list[str] | None = None
+) -> "Filter":
+    from ..core.gallery.cluster_info import EVERYTHING, Filter
+
+    start, end = moment(since, "--since", settings), moment(until, "--until", settings)
+    window = Filter(tuple(cameras or ()), start or EVERYTHING.since, EVERYTHING.until if end is None else end)
+    if window.since > window.until:
+        raise PasserbyError("--until is before --since. Swap them.")
+    return window

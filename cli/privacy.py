@@ -1,6 +1,6 @@
 """Commands for who may look, who did, and who must be forgotten: tokens, audit, erase and retention."""
 
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option, echo
@@ -34,29 +34,29 @@ def erase(
     from ..core.gallery.clusters import Gallery
     from ..core.gallery.identities import Identities
     from ..core.log import open_log
-    from ..core.privacy import erasure as erasing
+    from ..core.privacy import erasure
     from ..core.records import spread
     from ..core.storage.disk import room_to_delete
 
     require_site(settings.data, settings.kafka)
-    target = erasing.Target(
+    target = erasure.Target(
         cluster or (), identity, camera, moment(since, "--since", settings), moment(until, "--until", settings)
     )
     with (
         room_to_delete(settings.data),
         open_log(settings) as log,
-        closing(Gallery(settings.data)) as gallery,
-        closing(Identities(settings.data)) as identities,
+        Gallery(settings.data) as gallery,
+        Identities(settings.data) as identities,
     ):
         shown = None
         if (target.is_span or identity) and not yes:
-            shown = erasing.covered(target, log, gallery, identities)
+            shown = erasure.covered(target, log, gallery, identities)
             rows = [(each.id, each.camera, iso(each.start), iso(each.end)) for each in spread(shown, MOST_LISTED)]
             print_table(["Cluster", "Camera", "Start", "End"], rows, stderr=True)
             guess = " An identity is a guess: check its timeline on the page, or name its clusters." if identity else ""
             some = f", of which {len(rows)} are listed" if len(rows) < len(shown) else ""
             agree(f"This erases {len(shown):,} clusters for good{some}.{guess}")
-        erased = erasing.erase(target, asker(reason), log, gallery, identities, shown)
+        erased = erasure.erase(target, asker(reason), log, gallery, identities, shown)
     print_json({"erased": len(erased)}) if json else print(f"Erased {len(erased):,} clusters.")
 
 
@@ -73,10 +73,8 @@ def retention(
 ) -> None:
     """Show or change how long the site keeps pictures."""
     from ..core.log import open_log
-    from ..core.privacy.audit import note
-    from ..core.privacy.retention import count_older, expire_folder
+    from ..core.privacy.retention import apply_retention, plan_retention
     from ..core.settings import MOST_RETENTION_DAYS
-    from ..core.storage.clock import DAY
     from ..core.storage.disk import room_to_delete
 
     if days is not None and not 0 < days <= MOST_RETENTION_DAYS:
@@ -87,23 +85,12 @@ def retention(
         room_to_delete(settings.data) if changes else nullcontext(),
         open_log(settings.model_copy(update={"retention_days": None})) as log,
     ):
-        log.check_in()
-        before, expiry = log.retention_seconds() / DAY, log.expiry()
-        if days and days < before and expiry.leapt_at is not None and not expire:
-            raise PasserbyError(
-                f"The clock has leapt to {iso(expiry.now)}, or no stage has run for a while. "
-                "Correct it; or if it is right, add --expire."
-            )
-        past, held = count_older(log, (days := days or before) * DAY)
+        plan = plan_retention(log, days, expire)
+        days, held, past, expiry = plan.days, plan.clusters, plan.clusters_past, plan.expiry
         if changes:
-            if not yes and (days < before or (expire and (past or expiry.leapt_at is not None))):
+            if plan.needs_consent and not yes:
                 agree(f"At {iso(expiry.now)}, keeping {days:g} days deletes {past:,} of {held:,} clusters for good.")
-            note(
-                log, asker(reason), "retention", (), detail=f"from {before:g} to {days:g} days, {past} clusters past it"
-            )
-            log.set_retention(days * DAY)
-            if expire or days < before:
-                expire_folder(log, believe_clock=expire)
+            apply_retention(log, plan, asker(reason))
             if (settings.retention_days or 0) > days:
                 echo(f"Lower retention_days too, or the next stage keeps {settings.retention_days:g} days.", err=True)
         in_doubt = log.expiry().leapt_at is not None

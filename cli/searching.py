@@ -1,24 +1,31 @@
-"""Commands for finding people: serve, search, refine and answers."""
+"""Commands for finding people: serve and search."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from ..core.errors import PasserbyError
-from ..core.timestamps import iso
-from .options import Json, Reason, Since, Until, asker, moment, require_site, require_writable, with_settings
-from .terminal import print_json, print_records, print_table, showing_progress, stop_on_signal
+from .options import (
+    Clusters,
+    Json,
+    Reason,
+    Since,
+    Until,
+    asker,
+    parse_filter,
+    require_site,
+    with_settings,
+)
+from .terminal import print_json, print_table, showing_progress, stop_on_signal
 
 if TYPE_CHECKING:
-    from ..core.gallery.clusters import Filter
+    from ..core.gallery.cluster_info import Filter
     from ..core.log import Log
     from ..core.settings import Settings
     from ..serving.search.results import Result
 
-Clusters = list[str] | None
 WORDING = {
     "likely": "This person was likely seen{where}. Check the pictures before you rely on it.",
     "possible": "No match is sure{where}, and this person cannot be ruled out. These are the closest.",
@@ -55,7 +62,7 @@ def search(
     from ..core.log import open_log
 
     require_site(settings.data, settings.kafka)
-    only = _window(settings, since, until, on)
+    only = parse_filter(settings, since, until, on)
     with open_log(settings) as log:
         result = find(
             log,
@@ -88,10 +95,12 @@ def find(
     rejected: Sequence[str] = (),
     reason: str = "",
 ) -> "Result":
-    from ..core.gallery.clusters import EVERYTHING
+    from ..core.errors import ChooseAPerson
+    from ..core.gallery.cluster_info import EVERYTHING
     from ..core.images import read_image
     from ..serving.search.node import Node
-    from ..serving.search.person_cropper import ChooseAPerson, Framer
+    from ..serving.search.person_cropper import Framer
+    from ..serving.search.queries import PictureQuery
 
     framer, only = Framer(settings), only or EVERYTHING
     try:
@@ -105,11 +114,9 @@ def find(
             progress.say(
                 f"The model does not know the camera {camera!r}, so it uses the nearest. See `passerby status`."
             )
-        cameras = [camera] * len(pictures)
         return node.search(
-            pictures,
+            PictureQuery(pictures, [camera] * len(pictures)),
             asker(reason),
-            cameras,
             only=only,
             limit=limit,
             confirmed=confirmed,
@@ -139,101 +146,3 @@ def print_result(result: "Result", only: "Filter | None" = None) -> None:
         for each in matches
     ]
     print_table(["Score", "Match", "False matches", "Camera", "Start", "End", "Cluster", "Identity"], rows)
-
-
-@with_settings()
-def refine(
-    settings: "Settings",
-    since: Since = None,
-    until: Until = None,
-    answers: Annotated[Path | None, Option(metavar="FILE", help="A CSV of first,second,answer to keep to.")] = None,
-    out: Annotated[Path | None, Option(metavar="FILE", help="Write each cluster's identity as CSV.")] = None,
-    repeat: Annotated[bool, Option("--repeat", help="Run every refine_minutes, until stopped.")] = False,
-    json: Json = False,
-) -> None:
-    """Group clusters into identities, and publish them with the camera graph."""
-    from ..core.log import open_log
-    from ..core.manifests import write_table
-    from ..core.privacy.audit import note
-    from ..trainer.refine import job as refining
-
-    require_site(settings.data, settings.kafka)
-    if repeat:
-        if since or until or answers or out or json or not settings.refine_minutes:
-            raise PasserbyError("--repeat takes none of a single run's options, and needs refine_minutes above 0.")
-        with open_log(settings) as log, showing_progress() as progress:
-            return refining.refine_regularly(log, settings, stop_on_signal(), progress)
-    if out:
-        require_writable(out, answers)
-    window = _window(settings, since, until)
-    with open_log(settings) as log, showing_progress() as progress:
-        outcome = refining.refine(log, settings, window, answers, stop_on_signal(), progress)
-        for line in (report := outcome.report).contradictions:
-            progress.say(line)
-        if out:
-            note(log, asker(""), "export", (), report.model, f"the identities of {len(outcome.clusters)} clusters")
-    if out:
-        with out.open("w", newline="", encoding="utf-8") as file:
-            rows = (
-                (
-                    each.id,
-                    outcome.identities[each.id],
-                    each.camera,
-                    each.imported_as or each.track,
-                    iso(each.start),
-                    iso(each.end),
-                )
-                for each in outcome.clusters
-            )
-            write_table(file, [("cluster", "identity", "camera", "track", "start", "end"), *rows])
-    if json:
-        return print_json(vars(report) | {"changed": outcome.is_new})
-    scores = ", ".join(f"{name} {score:.4f}" for name, score in report.held_back_scores.items()) or "not compared"
-    print(f"{report.clusters:,} clusters are {report.identities:,} identities, by model {report.model}.")
-    print(f"Features: {report.features} (on held-back constraints: {scores}).")
-    print(f"Embedded {report.embedded:,} clusters." if outcome.is_new else "Nothing has changed since the last run.")
-
-
-@with_settings()
-def answers(
-    settings: "Settings",
-    action: Annotated[Literal["list", "withdraw"], Argument()] = "list",
-    clusters: Annotated[
-        Clusters, Argument(metavar="[CLUSTER]...", help="One to list for, or the two answered.")
-    ] = None,
-    reason: Reason = "",
-    json: Json = False,
-) -> None:
-    """List people's answers on whether two clusters show one person, or withdraw one."""
-    from ..core.gallery.clusters import Gallery
-    from ..core.linking.answers import Answers
-    from ..core.log import open_log
-    from ..core.privacy.audit import note
-
-    require_site(settings.data, settings.kafka)
-    clusters = clusters or []
-    if len(clusters) not in ((2,) if action == "withdraw" else (0, 1)):
-        raise PasserbyError("`withdraw` takes two clusters, and `list` one or none. See `passerby answers list`.")
-    with open_log(settings) as log, closing(Gallery(settings.data)) as gallery:
-        store = Answers(log).follow()
-        if action == "withdraw":
-            store.withdraw(clusters[0], clusters[1], asker(reason))
-            return print_json({"withdrawn": clusters}) if json else print("Withdrawn.")
-        while gallery.follow(log):
-            pass
-        gallery.hide(log.expiry())
-        listed = store.listed(gallery, clusters[0] if clusters else None)
-        note(
-            log, asker(reason), "browse", (name for each in listed for name in (each.first, each.second)), "", "answers"
-        )
-    print_records([vars(each) for each in listed], json)
-
-
-def _window(settings: "Settings", since: str | None, until: str | None, cameras: list[str] | None = None) -> "Filter":
-    from ..core.gallery.clusters import EVERYTHING, Filter
-
-    start, end = moment(since, "--since", settings), moment(until, "--until", settings)
-    window = Filter(tuple(cameras or ()), start or EVERYTHING.since, EVERYTHING.until if end is None else end)
-    if window.since > window.until:
-        raise PasserbyError("--until is before --since. Swap them.")
-    return window

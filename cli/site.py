@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
@@ -33,17 +33,16 @@ def run(
     json: Json = False,
 ) -> None:
     """Run every stage on this machine: ingest, train, refine and serve."""
-    from ..core.log import BrokerAway, Topic, needs_the_user, open_log
-    from ..core.workers import keep_running, run_together
+    from ..core.errors import BrokerAway, needs_the_user
+    from ..core.log import Topic, open_log
+    from ..core.retry import keep_running
+    from ..core.site.status import site_status
+    from ..core.workers import run_together
     from ..ingest.pipeline import ingest
     from ..ingest.sources.arguments import site_sources
 
-    parsed, origin, stop, failures = (
-        site_sources(sources, settings),
-        moment(start, "--start", settings),
-        stop_on_signal(),
-        [],
-    )
+    parsed, origin = site_sources(sources, settings), moment(start, "--start", settings)
+    stop, failures = stop_on_signal(), []
     if (minutes or json) and not once:
         raise PasserbyError("--minutes and --json are for a run that ends. Add --once.")
     with open_log(settings, may_be_away=not once) as log, showing_progress() as progress:
@@ -61,7 +60,7 @@ def run(
             )
             failures.extend(report.failures)
             with suppress(BrokerAway):
-                if len(failures) == len(parsed) and (once or not log.read(Topic.CLUSTERS, {}, 1)[0]):
+                if len(failures) == len(parsed) and (once or log.is_empty(Topic.CLUSTERS)):
                     raise Exit(1)
 
         if once:
@@ -83,8 +82,8 @@ def run(
                 stop,
             )
         state = None
-        with suppress(*() if once else (BrokerAway,)):  # a site that was asked to stop has not failed
-            state = _status(log, settings)
+        with nullcontext() if once else suppress(BrokerAway):  # a site that was asked to stop has not failed
+            state = site_status(log, settings)
     if state:
         _print_status(state, json)
     if failures or (once and stop.is_set()):
@@ -117,7 +116,7 @@ def _aside(
     job: Callable[..., object], name: str, log: "Log", settings: "Settings", stop: threading.Event, progress: "Progress"
 ) -> None:
     """Cameras and searches cannot wait, and learning can: it gets half the threads, at a low priority."""
-    from ..core.workers import keep_running
+    from ..core.retry import keep_running
 
     os.nice(TRAINER_NICENESS)  # on Linux, this thread's alone
     settings = settings.model_copy(update={"threads": max(1, settings.threads // 2)})
@@ -128,34 +127,11 @@ def _aside(
 def status(settings: "Settings", json: Json = False) -> None:
     """Show the clusters in the log, how many are searchable, the model and the cameras."""
     from ..core.log import open_log
+    from ..core.site.status import site_status
 
     require_site(settings.data, settings.kafka)
     with open_log(settings) as log:
-        _print_status(_status(log, settings), json)
-
-
-def _status(log: "Log", settings: "Settings") -> dict[str, Any]:
-    from ..core.gallery.clusters import FILE_NAME, Gallery
-    from ..core.gallery.faiss_build import faiss_build
-    from ..core.gallery.identities import last_refinement
-    from ..core.log import Topic
-    from ..core.models.versions import read_versions
-
-    cameras, count, indexed = log.count_by_camera(Topic.CLUSTERS), 0, None
-    if (settings.data / FILE_NAME).exists():
-        with closing(Gallery(settings.data)) as gallery:
-            indexed = gallery.indexed()
-            count = gallery.count(indexed.up_to) if indexed else 0
-    return {
-        "log": f"Kafka at {settings.kafka}" if settings.kafka else "embedded",
-        "clusters": sum(cameras.values()),
-        "indexed": count,
-        "model": read_versions(log).served,
-        "indexed_with": indexed and indexed.model,
-        "identities": last.identities if (last := last_refinement(log)) else 0,
-        "faiss": faiss_build(),
-        "cameras": dict(sorted(cameras.items())),
-    }
+        _print_status(site_status(log, settings), json)
 
 
 def _print_status(state: dict[str, Any], json: bool) -> None:

@@ -1,20 +1,81 @@
-"""The error that users see."""
+"""Every error that passerby raises for its users, and helpers that word them."""
+
+from collections.abc import Sequence
+from typing import Any
 
 
 class PasserbyError(Exception):
-    """A fault that the user can mend. The message names the cause and the fix."""
+    """A fault that the user can fix. The message names the cause and the fix."""
+
+
+class BadRequest(PasserbyError):
+    """Arguments that make no sense together."""
 
 
 class NotFound(PasserbyError):
-    """A cluster, identity or answer that the site does not hold."""
+    """A cluster, identity, camera or answer that the site does not hold."""
+
+
+class BadImage(PasserbyError):
+    """Bytes or a file that hold no usable picture."""
+
+
+class ChooseAPerson(PasserbyError):
+    """A query picture that is a whole frame, not a crop. `people` has the detections to choose from."""
+
+    def __init__(self, message: str, people: Sequence[Any]) -> None:
+        super().__init__(message)
+        self.people = people
+        self.image = 0  # which of a search's pictures it was
+
+
+class BadVideo(PasserbyError):
+    """A source that cannot be read, or not to its end."""
+
+
+class PasswordRefused(BadVideo):
+    """A camera refused the password. Each further try may count towards locking the account."""
+
+
+class PasswordInDoubt(PasswordRefused):
+    """An RTMP server hangs up in the same way on a wrong password as on a stream that is not there."""
+
+
+class BrokerAway(PasserbyError):
+    """Kafka did not do what was asked. Trying again later may work."""
+
+
+class TooLarge(PasserbyError):
+    """A message that the log will never take."""
+
+
+class UnreadableRecord(PasserbyError):
+    """A message that is not the record it should be."""
+
+
+class DownloadFailed(PasserbyError):
+    """A file that is not on this machine could not be fetched."""
+
+
+class Stopped(PasserbyError):
+    """A job that was asked to stop before it had finished."""
 
 
 def no_such_cluster(name: str) -> NotFound:
     return NotFound(f"There is no cluster {name!r}. It may have been erased, or have expired.")
 
 
-class BadRequest(PasserbyError):
-    """Arguments that make no sense together."""
+def no_such_identity(name: str) -> NotFound:
+    return NotFound(f"There is no identity {name!r}. It may have been erased, joined another, or expired.")
+
+
+def no_such_camera(name: str) -> NotFound:
+    return NotFound(f"No cluster is from a camera called {name!r}. See `passerby status`.")
+
+
+def needs_the_user(error: Exception) -> bool:
+    """Whether the fault lies in the set-up, such as a port that is taken, so that waiting will not fix it."""
+    return isinstance(error, PasserbyError) and not isinstance(error, BrokerAway)
 
 
 def first_line(error: BaseException) -> str:
@@ -26,7 +87,3 @@ def first_line(error: BaseException) -> str:
 def described(error: Exception) -> str:
     """Any error as a sentence."""
     return str(error) if isinstance(error, PasserbyError) else f"{type(error).__name__}: {first_line(error)}."
-
-
-def no_such_camera(name: str) -> NotFound:
-    return NotFound(f"No cluster is from a camera called {name!r}. See `passerby status`.")

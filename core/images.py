@@ -8,7 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from .errors import PasserbyError, first_line
+from .errors import BadImage, first_line
 
 MAX_IMAGE_BYTES = 32_000_000
 MAX_IMAGE_PIXELS = 64_000_000  # OpenCV is told the same as the package loads
@@ -18,10 +18,6 @@ JPEG_QUALITY = 90
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".pgm", ".ppm", ".tif", ".tiff", ".heic"}
 
 cv2.setNumThreads(1)  # stages spend their thread budget on whole pictures
-
-
-class BadImage(PasserbyError):
-    """Bytes or a file that hold no usable picture."""
 
 
 def read_image_bytes(path: Path) -> bytes:

@@ -8,7 +8,7 @@ from typing import Literal, TypeVar
 
 import msgspec
 
-from .errors import PasserbyError
+from .errors import PasserbyError, UnreadableRecord
 
 FORMAT = 1
 MAX_CAMERA_CHARACTERS = 200
@@ -17,10 +17,6 @@ LAST_SECOND = 253_402_214_400  # the end of year 9999, past which no date can be
 
 Record = TypeVar("Record")
 Role = Literal["viewer", "operator", "admin"]  # each may do all that those before it may
-
-
-class UnreadableRecord(PasserbyError):
-    """A message that is not the record it should be."""
 
 
 def digest(*parts: object) -> str:
@@ -111,7 +107,7 @@ class Token:
     name: str
     sha256: str
     created: float
-    role: Role = "operator"
+    role: Role
 
 
 @dataclass(frozen=True)

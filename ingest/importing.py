@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..core.images import BadImage, load_crop
+from ..core.errors import BadImage
+from ..core.images import load_crop
 from ..core.log import Log
 from ..core.log.cluster_topic import publish_clusters
-from ..core.log.erasure_topic import Erasures
+from ..core.log.erasure_topic import all_erasures
 from ..core.log.interface import MAX_MESSAGE_BYTES
 from ..core.manifests import Row
 from ..core.privacy.retention import expire_folder
@@ -37,10 +38,10 @@ def import_manifest(manifest: Path, log: Log, settings: Settings, progress: Prog
     """
     tracks, report, ready = Tracks(manifest, settings, progress), ImportReport(), []
     expire_folder(log)
-    erasures = Erasures.of(log)
+    erasures = all_erasures(log)
     for number, track in enumerate(tracks, 1):
         try:
-            if erasures.cover(cluster := _cluster(track)):
+            if erasures.covers(cluster := _cluster(track)):
                 report.clusters_erased += 1
             else:
                 ready.append(cluster)

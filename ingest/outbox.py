@@ -8,12 +8,13 @@ from itertools import groupby
 from typing import Self
 
 from ..core import metrics
-from ..core.errors import PasserbyError
-from ..core.log import BrokerAway, Log, Message, TooLarge, Topic
+from ..core.errors import BrokerAway, PasserbyError, TooLarge
+from ..core.log import Log, Message, Topic
 from ..core.log.cluster_topic import publish_clusters
 from ..core.log.spool import Spool
 from ..core.privacy.retention import expire_folder
 from ..core.records import CameraHealth, Cluster, FinishedSource, decode, encode
+from ..core.retry import patiently
 from ..core.settings import Settings
 
 SENT_AT_ONCE = 64
@@ -116,19 +117,18 @@ class Outbox:
                 self._wake.wait(RETRY_SECONDS)
 
     def _trying(self, step: Callable[[], bool]) -> bool:
-        try:
-            return step()
-        except Exception as error:  # if this thread ended, nothing more would be sent
-            metrics.STAGE_FAULTS.labels("ingest").inc()
-            kept = " Clusters wait in the spool meanwhile." if isinstance(error, BrokerAway) else ""
-            self._complain("fault", f"{error}{kept}")
-            self._closing.wait(RETRY_SECONDS)
-            return False
+        """No fault may end the sender's thread, or nothing more would be sent."""
+        return bool(patiently(step, "Ingest", self._closing, pause_seconds=lambda: RETRY_SECONDS, report=self._report))
+
+    def _report(self, stage: str, error: Exception) -> None:
+        metrics.STAGE_FAULTS.labels(stage.lower()).inc()
+        kept = " Clusters wait in the spool meanwhile." if isinstance(error, BrokerAway) else ""
+        self._complain("fault", f"{error}{kept}")
 
     def _send_some(self) -> bool:
         if self._spool is None:
             return False
-        if expired := self._spool.expire(self._retention_seconds):
+        if expired := self._spool.drop_expired(self._retention_seconds):
             self._incomplete.update(expired)
             self._lose(len(expired), "expired", "They waited in the spool for longer than retention_days.")
         if self._retention_seconds is None:

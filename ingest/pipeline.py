@@ -8,13 +8,14 @@ from functools import partial
 from itertools import chain, takewhile
 
 from ..core import metrics
-from ..core.errors import PasserbyError, described, first_line
+from ..core.errors import BadVideo, PasserbyError, PasswordInDoubt, PasswordRefused, described, first_line
 from ..core.log import Log, Topic
 from ..core.progress import SILENT, Progress
 from ..core.records import Cluster, FinishedSource, digest
+from ..core.retry import Backoff, keep_running
 from ..core.settings import Settings
 from ..core.timestamps import iso
-from ..core.workers import keep_running, run_together
+from ..core.workers import run_together
 from .outbox import Outbox
 from .people.cluster_builder import ClusterBuilder
 from .people.detect_and_track import Watcher
@@ -22,9 +23,9 @@ from .sources.arguments import Source
 from .sources.frames import Frame
 from .sources.live import LiveVideo
 from .sources.opening import open_source
-from .sources.video import BadVideo, PasswordInDoubt, PasswordRefused, Recording
+from .sources.video import Recording
 
-MAX_RECONNECT_SECONDS = 4.0
+RECONNECT_SECONDS = (1.0, 4.0)  # the first pause, and the longest
 # Common cameras lock an account after five wrong passwords. One quick try allows for a camera that is still starting.
 REFUSED_SECONDS = (60.0, 1800.0)
 SPARSE_SECONDS = 1.1
@@ -141,7 +142,7 @@ class _Run:
 
     def follow(self, source: Source) -> None:
         """Read a URL or device, and open it again whenever it is lost."""
-        pause, complaint, camera = 0.5, None, source.camera
+        backoff, complaint, camera = Backoff(*RECONNECT_SECONDS), None, source.camera
         for metric in (
             metrics.RECONNECTS,
             metrics.FRAMES,
@@ -159,7 +160,8 @@ class _Run:
                         self._read_download(video)
                         return
                     self.progress.say(f"{source.label}: live as camera {source.camera}.")
-                    pause, complaint, refusals, has_opened = 0.5, None, 0, True
+                    complaint, refusals, has_opened = None, 0, True
+                    backoff.reset()
                     self._read_live(video)
                 problem = f"{source.label} stopped sending."
             except PasswordRefused as error:
@@ -178,7 +180,7 @@ class _Run:
                 if problem != complaint:
                     how = "seldom, so as not to lock the account" if wait else "until it answers"
                     self.progress.say(f"{problem} Trying again {how}.")
-                pause, complaint = min(2 * pause, MAX_RECONNECT_SECONDS), problem
+                pause, complaint = backoff.next_seconds(), problem
                 self.stop.wait(wait or pause)
 
     def _read_download(self, video: Recording) -> None:

@@ -1,14 +1,20 @@
 import os
 import subprocess
+import threading
 import uuid
+from types import SimpleNamespace
 
+import httpx
 import hypothesis
 import pytest
 import scenes
 from passerby.core.log import open_log
+from passerby.core.log.cluster_topic import publish_clusters
 from passerby.core.models.registry import base_model
 from passerby.core.settings import Settings
-from running import missing
+from passerby.serving.http.server import serve
+from passerby.serving.http.tokens import Tokens
+from running import eventually, free_port, listening, missing
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -55,3 +61,21 @@ def small_disk(tmp_path):
         pytest.skip("this user may not mount a file system")
     yield folder
     subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+@pytest.fixture
+def server(log, settings):
+    """A real server on loopback, with a gallery of one cluster for each of six people."""
+    clusters = scenes.site(6, cameras=1)
+    publish_clusters(log, clusters)
+    stop, port, token = threading.Event(), free_port(), Tokens(log).create("tester", "admin")
+    thread = threading.Thread(target=serve, args=(log, settings.model_copy(update={"port": port}), stop))
+    thread.start()
+    url = f"http://127.0.0.1:{port}"
+    try:
+        with httpx.Client(base_url=url, headers={"Authorization": f"Bearer {token}"}, timeout=60) as client:
+            eventually(lambda: listening(port) and client.get("/v1/status").json()["caught_up"])
+            yield SimpleNamespace(url=url, port=port, token=token, client=client, clusters=clusters)
+    finally:
+        stop.set()
+        thread.join()

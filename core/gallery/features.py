@@ -1,4 +1,4 @@
-"""The gallery's cache of backbone features. It goes with its cluster, on expiry and on erasure.
+"""Clusters' embeddings under one model, from a cache of their backbone features.
 
 A cluster's vector is the head's output for the mean of its crops' features, so a new head on the same
 backbone costs one matrix product.
@@ -9,74 +9,67 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..models.embedder import Embedder
-from ..storage.database import as_json
-from .clusters import Gallery, Sighting
+from ..models.versions import key_in_space
+from .cluster_info import Sighting
+from .clusters import Gallery
+from .feature_table import FeatureRow
 
-LARGEST_HALF = float(np.finfo(np.float16).max)
+FLOAT16_MAX = float(np.finfo(np.float16).max)
 
 
 class Features:
     def __init__(self, gallery: Gallery, model: Embedder) -> None:
-        self._gallery, self._database, self._model = gallery, gallery.database, model
-        self._backbone = model.backbone.sha256
+        self._gallery, self._table, self._model = gallery, gallery.features, model
+        self._key = key_in_space(model.backbone.sha256, model.space)
 
     def missing(self, sightings: Sequence[Sighting]) -> list[Sighting]:
-        cached = {number for (number,) in self._cached("", sightings)}
+        cached = self._table.held(self._key, (each.number for each in sightings))
         return [each for each in sightings if each.number not in cached]
 
     def embed(self, sightings: Sequence[Sighting]) -> None:
-        """Store each cluster's mean, and its swing: how far its first and second halves lie either side of that."""
-        clusters = {each.number: cluster for each in sightings if (cluster := self._gallery.by_number(each.number))}
+        """Run the backbone on these clusters' crops, and cache the result."""
+        stored = {each.number: self._gallery.by_number(each.number) for each in sightings}
+        clusters = {number: cluster for number, cluster in stored.items() if cluster}
         features = self._model.backbone([crop.jpeg for cluster in clusters.values() for crop in cluster.crops])
         parts = np.split(features, np.cumsum([len(cluster.crops) for cluster in clusters.values()]))
-        with self._database.transaction():
-            for (number, cluster), part in zip(clusters.items(), parts):
-                half = len(part) // 2
-                swing = (part[:half].mean(0) - part[half:].mean(0)) / 2 if half else None
-                self._database.rows(
-                    "INSERT OR IGNORE INTO features SELECT number, ?, ?, ?, ? FROM sightings WHERE number = ?",
-                    [
-                        self._backbone,
-                        cluster.camera,
-                        part.mean(0).astype("<f4").tobytes(),
-                        None if swing is None else swing.clip(-LARGEST_HALF, LARGEST_HALF).astype("<f2").tobytes(),
-                        number,
-                    ],
-                )
+        rows = [
+            FeatureRow(number, cluster.camera, part.mean(0).astype("<f4").tobytes(), _half_difference(part))
+            for (number, cluster), part in zip(clusters.items(), parts)
+        ]
+        self._table.put(self._key, rows)
 
     def vectors(self, sightings: Sequence[Sighting]) -> tuple[list[Sighting], np.ndarray]:
         """Those of `sightings` that are cached, and a unit row for each."""
-        means = dict(self._cached(", mean", sightings))
+        means = self._table.means(self._key, (each.number for each in sightings))
         found = [each for each in sightings if each.number in means]
         features = self._rows([means[each.number] for each in found], "<f4")
         return found, self._model.head(features, [each.camera for each in found])
 
     def halves(self, sightings: Sequence[Sighting]) -> tuple[list[Sighting], np.ndarray]:
         """Those that are cached and have two crops or more, and n x 2 unit vectors: of their early and late crops."""
-        cached = {number: (mean, swing) for number, mean, swing in self._cached(", mean, swing", sightings) if swing}
-        found, head = [each for each in sightings if each.number in cached], self._model.head
-        means, swings = (
-            self._rows([cached[each.number][part] for each in found], kind) for part, kind in enumerate(("<f4", "<f2"))
-        )
+        cached = self._table.halves(self._key, (each.number for each in sightings))
+        found = [each for each in sightings if each.number in cached]
+        means = self._rows([cached[each.number][0] for each in found], "<f4")
+        differences = self._rows([cached[each.number][1] for each in found], "<f2")
         cameras = [each.camera for each in found]
-        return found, np.stack([head(means + sign * swings, cameras) for sign in (1, -1)], 1)
+        return found, np.stack([self._model.head(means + sign * differences, cameras) for sign in (1, -1)], 1)
 
-    def drop_others(self, *also_kept: str) -> None:
-        """Forget the features of every other backbone."""
-        for (backbone,) in self._database.rows("SELECT DISTINCT backbone FROM features"):
-            # In small parts, as searches wait for each.
-            while backbone not in (self._backbone, *also_kept) and self._database.rows(
-                "DELETE FROM features WHERE rowid IN (SELECT rowid FROM features WHERE backbone = ? LIMIT 1000)"
-                " RETURNING 1",
-                [backbone],
-            ):
-                pass
-
-    def _cached(self, columns: str, sightings: Sequence[Sighting]) -> list[tuple]:
-        return self._database.rows(
-            f"SELECT number{columns} FROM json_each(?) CROSS JOIN features ON number = value AND backbone = ?",
-            [as_json(each.number for each in sightings), self._backbone],
-        )
+    def drop_other_versions(self, *kept_backbones: str) -> None:
+        """Forget the features of this space's other backbones. Other spaces keep theirs."""
+        space, keys = self._model.space, self._table.keys()
+        for key in keys:
+            backbone = key.rpartition(":")[2]
+            if key == key_in_space(backbone, space) and key != self._key and backbone not in kept_backbones:
+                self._table.drop(key)
 
     def _rows(self, blobs: list[bytes], kind: str) -> np.ndarray:
         return np.frombuffer(b"".join(blobs), kind).reshape(len(blobs), self._model.backbone.features)
+
+
+def _half_difference(features: np.ndarray) -> bytes | None:
+    """Half the difference between the means of the early and the late crops. None for a single crop."""
+    middle = len(features) // 2
+    if not middle:
+        return None
+    difference = (features[:middle].mean(0) - features[middle:].mean(0)) / 2
+    return difference.clip(-FLOAT16_MAX, FLOAT16_MAX).astype("<f2").tobytes()

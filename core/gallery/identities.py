@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-import msgspec
-
 from ..log import Log, Message, Topic
 from ..records import Membership, Refinement, decode, encode
 from ..storage.clock import Expiry
 from ..storage.database import Database, as_json
+from ..storage.erasure_set import ErasureSet
+from ..storage.store import Store
 
-FILE_NAME = "identities.sqlite"
 SCHEMA = """
 CREATE TABLE members (
     cluster TEXT PRIMARY KEY, identity TEXT NOT NULL, before TEXT, run INTEGER NOT NULL, published REAL NOT NULL
@@ -30,28 +29,37 @@ def last_refinement(log: Log) -> Refinement | None:
     return log.table(Topic.REFINEMENTS, Refinement).get(LATEST)
 
 
-class Identities:
+class Identities(Store, file_name="identities.sqlite", is_backed_up=False):
     """A run's changes all take effect when its Refinement is published, so a run that fails changes nothing."""
 
     def __init__(self, folder: Path) -> None:
-        self._database = Database(folder / FILE_NAME, SCHEMA)
+        self._database = Database(folder / self.FILE_NAME, SCHEMA)
 
     def follow(self, log: Log) -> Refinement | None:
         """Catch up with the log. Any number of processes may."""
         database, last = self._database, last_refinement(log)  # first, as its members were published before it
-        while True:
-            held = database.get("position")
-            entries, position = log.read(Topic.IDENTITIES, msgspec.json.decode(held or "{}"), MESSAGES_AT_ONCE)
-            if not entries:
-                break
-            with database.transaction():
-                if database.get("position") == held:
-                    for entry in entries:
-                        self._store(entry.message, entry.published)
-                    database.put("position", msgspec.json.encode(position))
+        while not self._catch_up(log):
+            pass
         if last and database.get("run") < last.run:
             database.rows("UPDATE state SET value = max(value, ?) WHERE name = 'run'", [last.run])
         return last
+
+    def _catch_up(self, log: Log) -> bool:
+        """False if another process moved the position meanwhile."""
+        before = self._position("position")
+        for entries, position in log.follow(Topic.IDENTITIES, before, MESSAGES_AT_ONCE):
+            with self._database.transaction():
+                if self._position("position") != before:
+                    return False
+                for entry in entries:
+                    self._store(entry.message, entry.published)
+                self._set_position("position", position)
+            before = position
+        return True
+
+    def erase(self, erased: ErasureSet) -> None:
+        self._database.delete("members", "cluster", list(erased.clusters))
+        self._database.scrub()
 
     def expire(self, expiry: Expiry) -> None:
         self._database.delete("members", "cluster", expiry.expired_in(self._database, "members", "cluster"))
@@ -96,6 +104,3 @@ class Identities:
                 "INSERT OR REPLACE INTO members VALUES (?, ?, ?, ?, ?)",
                 [message.key, each.identity, each.before, each.run, published],
             )
-
-    def close(self) -> None:
-        self._database.close()

@@ -10,7 +10,7 @@ import faiss
 import numpy as np
 
 from ..models import devices
-from .clusters import EVERYTHING, Filter
+from .cluster_info import EVERYTHING, Filter
 
 EXACT_UP_TO = 20_000  # rows; comparing with this many takes about as long as an approximate search
 CANDIDATES = 500  # found by their codes, then scored exactly

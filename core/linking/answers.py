@@ -9,12 +9,12 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Self
 
-from ..errors import NotFound, PasserbyError
+from ..errors import NotFound, PasserbyError, UnreadableRecord, no_such_cluster
 from ..gallery.clusters import Gallery
 from ..log import Entry, Log, Message, Position, Topic
 from ..manifests import read_manifest
 from ..privacy.audit import Asker, command_line_user, note
-from ..records import Answer, UnreadableRecord, decode, encode
+from ..records import Answer, decode, encode
 from ..timestamps import iso
 
 MEANINGS = dict.fromkeys(["same", "same person", "yes", "true", "1"], True) | dict.fromkeys(
@@ -42,9 +42,7 @@ def publish_answers(path: Path, gallery: Gallery, log: Log) -> None:
     for row in rows:
         first, second = (name if (name := row.cells[side]) in known else name.lower() for side in ("first", "second"))
         if unknown := [name for name in (first, second) if name not in known]:
-            raise PasserbyError(
-                f"{row.place}: there is no cluster {unknown[0]!r}. It may have expired; `refine --out` lists the ids."
-            )
+            raise PasserbyError(f"{row.place}: {no_such_cluster(unknown[0])} `refine --out` lists the ids.")
         if (same := MEANINGS.get(row.cells["answer"].lower())) is None:
             raise PasserbyError(f"{row.place}: {row.cells['answer']!r} is no answer. Write same or different.")
         if first == second and not same:
@@ -74,11 +72,11 @@ class Answers:
         """Read what is new."""
         with self._lock:
             before = self._position
-            while (read := self._log.read(Topic.CONSTRAINTS, self._position))[0]:
+            for entries, position in self._log.follow(Topic.CONSTRAINTS, self._position):
                 expiry = self._log.expiry()
-                for entry in read[0]:
+                for entry in entries:
                     self._store(replace(entry, published=expiry.corrected(entry.published)))
-                self._position = read[1]
+                self._position = position
             oldest = self._log.expiry().delete_before if self._messages else 0
             expired = list(takewhile(lambda key: self._messages[key][1] < oldest, self._messages))
             for key in expired:

@@ -3,26 +3,13 @@
 It may import core.storage.
 """
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
-from ..errors import PasserbyError
+from ..errors import BrokerAway, PasserbyError
 from ..settings import Settings
-from .interface import BrokerAway, Entry, Log, Message, Position, Table, TooLarge, Topic, needs_the_user
+from .interface import Entry, Log, Message, Position, Table, Topic
 
-__all__ = [
-    "RESTORING",
-    "BrokerAway",
-    "Entry",
-    "Log",
-    "Message",
-    "Position",
-    "Table",
-    "TooLarge",
-    "Topic",
-    "connect",
-    "needs_the_user",
-    "open_log",
-]
+__all__ = ["RESTORING", "Entry", "Log", "Message", "Position", "Table", "Topic", "connect", "open_log"]
 
 RESTORING = "restoring"  # a key of Topic.SITE, from the start of a restore to its end
 
@@ -31,7 +18,7 @@ def open_log(settings: Settings, may_be_away: bool = False) -> Log:
     """Opening changes none of the site's settings. With `may_be_away`, Kafka is reached when it is first needed."""
     log = connect(settings)
     try:
-        with suppress(*[BrokerAway] * may_be_away):
+        with suppress(BrokerAway) if may_be_away else nullcontext():
             if folder := log.table(Topic.SITE, str).get(RESTORING):
                 raise PasserbyError(f"This site is only partly restored. Run `passerby restore {folder}` again.")
     except BaseException:

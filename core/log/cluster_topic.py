@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from .. import metrics
-from ..images import BadImage, decode_image
-from ..records import Cluster, DeadLetter, UnreadableRecord, decode, encode
+from ..errors import BadImage, UnreadableRecord
+from ..images import decode_image
+from ..records import Cluster, DeadLetter, decode, encode
 from . import Entry, Log, Message, Position, Topic
-from .erasure_topic import Erasures
+from .erasure_topic import all_erasures
 from .interface import MAX_MESSAGE_BYTES
 
 DEAD_LETTER_BYTES = MAX_MESSAGE_BYTES - 10_000
@@ -25,8 +26,8 @@ class Arrival:
 
 def publish_clusters(log: Log, clusters: Iterable[Cluster]) -> int:
     """Returns how many were published: the others have been erased."""
-    erased = Erasures.of(log)
-    messages = [Message(each.id, encode(each), each.camera) for each in clusters if not erased.cover(each)]
+    erased = all_erasures(log)
+    messages = [Message(each.id, encode(each), each.camera) for each in clusters if not erased.covers(each)]
     log.publish(Topic.CLUSTERS, messages)
     for message in messages:
         metrics.CLUSTERS_PUBLISHED.labels(message.camera).inc()
@@ -50,8 +51,8 @@ def read_clusters(log: Log, position: Position, stage: str, limit: int = 256) ->
 
 def _without_erased(log: Log, arrivals: list[Arrival]) -> list[Arrival]:
     """Another pipeline may publish an erased cluster again. Whoever meets it deletes it from the log."""
-    erased = Erasures.of(log)
-    gone = {each.id for each in arrivals if each.cluster and erased.cover(each.cluster)}
+    erased = all_erasures(log)
+    gone = {each.id for each in arrivals if each.cluster and erased.covers(each.cluster)}
     if gone:
         log.delete(Topic.CLUSTERS, sorted(gone))
         log.scrub()

@@ -1,55 +1,35 @@
-"""What has been erased. Writers and readers both ask, so that no replay brings it back."""
+"""Reading the erasures topic. Writers and readers of clusters both consult it, so that no replay undoes an erasure."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
-from ..records import Cluster, Erasure, decode
+from ..records import Erasure, decode
+from ..storage.erasure_set import ErasureSet
 from . import Log, Position, Topic
 
-_of_log: "WeakKeyDictionary[Log, Erasures]" = WeakKeyDictionary()
+
+@dataclass
+class _Cache:
+    erased: ErasureSet = field(default_factory=ErasureSet)
+    position: Position = field(default_factory=dict)
+    lock: threading.Lock = field(default_factory=threading.Lock)
 
 
-class Erasures:
-    def __init__(self) -> None:
-        self._clusters: set[str] = set()
-        self._spans: list[Erasure] = []
-        self._position: Position = {}
-        self._lock = threading.Lock()
-
-    @classmethod
-    def of(cls, log: Log) -> "Erasures":
-        """Up to date. Only what is new since the last call is read."""
-        known = _of_log.setdefault(log, cls())
-        with known._lock:
-            while (news := read_erasures(log, known._position))[1] != known._position:
-                known._add(news[0])
-                known._position = news[1]
-        return known
-
-    def __len__(self) -> int:
-        return len(self._clusters) + len(self._spans)
-
-    def cover(self, cluster: Cluster) -> bool:
-        return cluster.id in self._clusters or any(
-            span.camera in (None, cluster.camera) and cluster.start <= span.end and cluster.end >= span.start
-            for span in self._spans
-        )
-
-    def name_cluster(self, name: str) -> bool:
-        return name in self._clusters
-
-    def name_camera(self, camera: str) -> bool:
-        return any(span.camera == camera for span in self._spans)
-
-    def _add(self, erasures: Iterable[Erasure]) -> None:
-        for erasure in erasures:
-            if erasure.cluster:
-                self._clusters.add(erasure.cluster)
-            else:
-                self._spans.append(erasure)
+_caches: WeakKeyDictionary[Log, _Cache] = WeakKeyDictionary()
 
 
-def read_erasures(log: Log, position: Position) -> tuple[list[Erasure], Position]:
-    entries, position = log.read(Topic.ERASURES, position, 4096)
-    return [decode(entry.message.value, Erasure) for entry in entries if entry.message.value], position
+def follow_erasures(log: Log, position: Position) -> Iterator[tuple[list[Erasure], Position]]:
+    for entries, after in log.follow(Topic.ERASURES, position, 4096):
+        yield [decode(entry.message.value, Erasure) for entry in entries if entry.message.value], after
+
+
+def all_erasures(log: Log) -> ErasureSet:
+    """Everything that the site has erased. Only what is new since the last call is read."""
+    cache = _caches.setdefault(log, _Cache())
+    with cache.lock:
+        for erasures, position in follow_erasures(log, cache.position):
+            cache.erased.add(erasures)
+            cache.position = position
+    return cache.erased

@@ -14,11 +14,12 @@ from pathlib import Path
 from typing import Generic, Self
 
 from .. import metrics
-from ..errors import PasserbyError
+from ..errors import PasserbyError, TooLarge, needs_the_user
 from ..records import Record, Search, decode, encode
 from ..storage.clock import DAY, Clock, Expiry
 from ..storage.disk import keep_reserve
 from ..timestamps import iso
+from .following import Position, read_to_end
 
 DEFAULT_RETENTION_SECONDS = 30 * DAY
 TOMBSTONE_SECONDS = DAY  # how long a deletion is kept for readers, as on Kafka
@@ -26,24 +27,8 @@ SWEEPS_PER_RETENTION, LONGEST_SWEEP_SECONDS = 100, 60
 MESSAGES_AT_ONCE = 5000
 MAX_MESSAGE_BYTES = 960_000  # inside the default limit of every Kafka broker
 
-# The next offset to read in each partition. The names include the log's identity, so a position
-# from one log reads another from its start.
-Position = dict[str, int]
 
 logger = logging.getLogger("passerby")
-
-
-class BrokerAway(PasserbyError):
-    """Kafka did not do what was asked. Trying again later may work."""
-
-
-def needs_the_user(error: Exception) -> bool:
-    """Whether a stage's failure to start is of its set-up, such as a port that is taken, which no waiting mends."""
-    return isinstance(error, PasserbyError) and not isinstance(error, BrokerAway)
-
-
-class TooLarge(PasserbyError):
-    """A message that the log will never take."""
 
 
 class Topic(StrEnum):
@@ -170,7 +155,7 @@ class Log(ABC):
     def _adopt_retention(self, seconds: float) -> None:
         if math.isclose(seconds, kept := self.retention_seconds(), abs_tol=0.001):
             return
-        is_new, days = not self.read(Topic.CLUSTERS, {}, 1)[0], (kept / DAY, seconds / DAY)
+        is_new, days = self.is_empty(Topic.CLUSTERS), (kept / DAY, seconds / DAY)
         if seconds < kept and not is_new:
             return logger.warning(
                 "This site keeps pictures for %g days, not the %g of retention_days. To shorten that, run "
@@ -220,11 +205,15 @@ class Log(ABC):
     def put(self, topic: Topic, key: str, record: object | None) -> None:
         self.publish(topic, [Message(key, None if record is None else encode(record))])
 
+    def follow(self, topic: Topic, position: Position, limit: int = 256) -> Iterator[tuple[list[Entry], Position]]:
+        """Batches of all the entries after `position`, each with the position after it."""
+        return read_to_end(lambda at: self.read(topic, at, limit), position)
+
     def scan(self, topic: Topic) -> Iterator[Entry]:
-        entries, position = self.read(topic, {})
-        while entries:
-            yield from entries
-            entries, position = self.read(topic, position)
+        return (entry for entries, _ in self.follow(topic, {}) for entry in entries)
+
+    def is_empty(self, topic: Topic) -> bool:
+        return not self.read(topic, {}, 1)[0]
 
     def table(self, topic: Topic, kind: type[Record]) -> dict[str, Record]:
         """The latest record of each key, oldest first."""
@@ -251,11 +240,11 @@ class Table(Generic[Record]):
         with self._lock:
             if abs(time.time() - self._read_at) > TOMBSTONE_SECONDS / 2:  # or a revoked token could be missed
                 self._records, self._position = {}, {}
-            while (read := self._log.read(self._topic, self._position))[0]:
-                for message in (entry.message for entry in read[0]):
+            for entries, position in self._log.follow(self._topic, self._position):
+                for message in (entry.message for entry in entries):
                     self._records.pop(message.key, None)
                     if message.value is not None:
                         self._records[message.key] = decode(message.value, self._kind)
-                self._position = read[1]
-            self._position, self._read_at = read[1], time.time()
+                self._position = position
+            self._read_at = time.time()
             return dict(self._records)

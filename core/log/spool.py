@@ -1,17 +1,19 @@
 """Messages on disk that wait for the broker, oldest first."""
 
+import logging
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from .. import metrics
 from ..records import Cluster, decode
-from ..storage.clock import Clock
+from ..storage.clock import Clock, Expiry
 from ..storage.database import Database
-from . import Log, Message, Topic
-from .erasure_topic import Erasures
+from ..storage.erasure_set import ErasureSet
+from ..storage.store import Store
+from . import Message, Topic
 from .interface import DEFAULT_RETENTION_SECONDS
 
-FILE_NAME = "spool.sqlite"
 SCHEMA = """
 CREATE TABLE waiting (
     number INTEGER PRIMARY KEY AUTOINCREMENT, site TEXT NOT NULL, topic TEXT NOT NULL, key TEXT NOT NULL,
@@ -20,11 +22,14 @@ CREATE INDEX by_age ON waiting (spooled)
 """
 
 
-class Spool:
+logger = logging.getLogger("passerby")
+
+
+class Spool(Store, file_name="spool.sqlite", is_backed_up=False):
     """`site` keeps one folder's messages for two sets of topics apart."""
 
     def __init__(self, folder: Path, site: str = "") -> None:
-        self._database, self._site = Database(folder / FILE_NAME, SCHEMA), site
+        self._database, self._site = Database(folder / self.FILE_NAME, SCHEMA), site
         self._clock = Clock(self._database, self._database.value("SELECT max(spooled) FROM waiting"))
 
     def bytes_used(self) -> int:
@@ -52,7 +57,12 @@ class Spool:
         self._database.delete("waiting", "number", numbers)
         self._database.scrub()
 
-    def expire(self, retention_seconds: float | None) -> list[str]:
+    def expire(self, expiry: Expiry) -> None:
+        if lost := self.drop_expired(expiry.retention_seconds):  # its rows are stamped by this machine's own clock
+            metrics.CLUSTERS_LOST.labels("expired").inc(len(lost))
+            logger.warning("%d clusters are lost. They waited in the spool for longer than the retention.", len(lost))
+
+    def drop_expired(self, retention_seconds: float | None) -> list[str]:
         """Returns the camera of each cluster that went. The site's retention is remembered for when it is not known."""
         remembered = self._database.get("retention_seconds")
         if retention_seconds not in (None, remembered):
@@ -65,13 +75,6 @@ class Spool:
         self.remove(old)
         return cameras
 
-    def drop_erased(self, log: Log) -> None:
-        erased, number, gone = Erasures.of(log), 0, []
-        query = "SELECT number, value FROM waiting WHERE topic = ? AND number > ? ORDER BY 1 LIMIT 256"
-        while rows := self._database.rows(query, [Topic.CLUSTERS, number]):
-            gone += [each for each, value in rows if erased.cover(decode(value, Cluster))]
-            number = rows[-1][0]
-        self.remove(gone)
-
-    def close(self) -> None:
-        self._database.close()
+    def erase(self, erased: ErasureSet) -> None:
+        rows = self._database.scan("waiting", "number", "value", f"topic = '{Topic.CLUSTERS}'")
+        self.remove([number for number, value in rows if erased.covers(decode(value, Cluster))])

@@ -14,7 +14,8 @@ import safetensors.numpy
 from ..errors import PasserbyError
 from ..images import decode_image, read_image, resize
 from ..progress import SILENT, Progress
-from .weights import onnx_session
+from .onnx_runtime import onnx_session
+from .versions import APPEARANCE
 
 PIXEL_MEAN = np.array([0.485, 0.456, 0.406], np.float32).reshape(3, 1, 1) * 255
 PIXEL_SPREAD = np.array([0.229, 0.224, 0.225], np.float32).reshape(3, 1, 1) * 255
@@ -152,7 +153,8 @@ class Embedder:
     backbone: Backbone
     head: Head
     created: float = 0.0
-    folds: tuple[Fold, ...] = ()  # who can stand in for a stranger, at the gate and in calibration
+    folds: tuple[Fold, ...] = ()  # people whom it never trained on, for the gate and for calibration
+    space: str = APPEARANCE
 
     def __call__(
         self, pictures: Sequence[Picture], cameras: Sequence[str] | None = None, progress: Progress = SILENT

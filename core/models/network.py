@@ -16,9 +16,9 @@ from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..errors import PasserbyError, first_line
+from ..errors import DownloadFailed, PasserbyError, first_line
 from ..settings import Settings
-from .weights import DownloadFailed, local_backbone_weights
+from .weights import local_backbone_weights
 
 STRIPES = 8
 CENTRE_SPREAD = 0.25  # of the width; a crop's sides are mostly background

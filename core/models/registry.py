@@ -13,10 +13,11 @@ from ..errors import PasserbyError, first_line
 from ..log import Log, Topic
 from ..records import ModelChoice, ModelFile, ModelVersion, digest
 from ..settings import Settings
-from ..storage.database import private_folder
+from ..storage.files import atomic_write, private_folder, sha256_of
 from .embedder import Backbone, Embedder, Head, folds_from_bytes, folds_to_bytes
+from .onnx_runtime import read_onnx
 from .versions import BASE, CHOICE_KEY, Versions, read_versions
-from .weights import cache_folder, local_backbone_weights, read_onnx, sha256_of, write_whole
+from .weights import cache_folder, local_backbone_weights
 
 EXPORT_REVISION = 3  # raise it when Network's output changes, so that cached exports are not used
 
@@ -32,7 +33,8 @@ def base_model(settings: Settings) -> Embedder:
     if not exported.exists():
         from .network import Network
 
-        write_whole(exported, Network(settings).to_onnx())
+        with atomic_write(exported) as file:
+            file.write(Network(settings).to_onnx())
     backbone = Backbone(read_onnx(exported), settings.threads, str(exported))
     return Embedder(BASE, backbone, Head.untrained(backbone.features, settings.dimension))
 
@@ -138,9 +140,9 @@ class Models:
         checksum = hashlib.sha256(data).hexdigest()
         file = ModelFile(checksum[:32] + suffix, checksum)
         self._files.makedirs(self._folder, exist_ok=True)
-        # Written aside and moved, as a node may be reading a backbone that this version shares.
-        self._files.pipe_file(partial := f"{self._folder}/partial", data)
-        self._files.mv(partial, self._path(file))
+        # A node may be reading a backbone that this version shares.
+        with atomic_write(self._path(file), f"{self._folder}/partial", self._files) as out:
+            out.write(data)
         return file
 
     def _read(self, file: ModelFile) -> bytes:

@@ -7,6 +7,13 @@ from ..records import ModelChoice, ModelVersion
 
 BASE = "base"
 CHOICE_KEY = "choice"
+# An embedding space is a family of models whose versions replace one another. This is the one that the trainer learns.
+APPEARANCE = "appearance"
+
+
+def key_in_space(key: str, space: str) -> str:
+    """The name under which a space stores something, so that spaces never overwrite one another."""
+    return key if space == APPEARANCE else f"{space}:{key}"
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,28 @@
-"""Taking people out of everything that stores them."""
+"""Erasing people from everything that stores them.
+
+`erase` records an erasure in the log and deletes the log's own copies. `apply_erasures` then carries it out in every
+store of a data folder (`core/site/stores.py` lists them). Other folders do the same as they follow the log. A running
+node then drops the vectors from its index, and a running trainer drops the clusters from its pool in memory.
+"""
 
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, Self
 
-from ..errors import BadRequest, NotFound, no_such_camera, no_such_cluster
-from ..gallery.clusters import Filter, Gallery, Sighting
+from ..errors import BadRequest, no_such_camera, no_such_cluster, no_such_identity
+from ..gallery.cluster_info import Filter, Sighting
+from ..gallery.clusters import Gallery
 from ..gallery.identities import Identities
 from ..log import Log, Message, Topic
 from ..log.cluster_topic import read_clusters
-from ..log.erasure_topic import Erasures
+from ..log.erasure_topic import all_erasures, follow_erasures
+from ..log.following import read_to_end
 from ..records import LAST_SECOND, CameraHealth, Cluster, Erasure, Search, decode, digest, encode
+from ..site.stores import stores_in
 from ..storage.disk import room_to_delete
+from ..storage.erasure_set import ErasureSet
 from ..timestamps import iso
 from .audit import Asker, note
 
@@ -28,7 +38,8 @@ class Target:
     until: float | None = None
 
     def __post_init__(self) -> None:
-        if bool(self.clusters or self.identity) == self.is_span or "" in (self.camera, self.identity):
+        is_by_name = bool(self.clusters or self.identity)
+        if is_by_name == self.is_span or "" in (self.camera, self.identity):
             raise BadRequest("Say what to erase: clusters or an identity; or else a camera, a time range or both.")
         if not all(0 <= each < LAST_SECOND for each in (self.since, self.until) if each is not None):
             raise BadRequest("A time is outside the years 1970 to 9999. Correct it, or leave it out.")
@@ -51,9 +62,35 @@ class Covered(NamedTuple):
         return cls(cluster.start, cluster.end, cluster.camera, cluster.id)
 
 
+def apply_erasures(log: Log, gallery: Gallery) -> None:
+    """Carry out the log's new erasures in every store of the gallery's folder.
+
+    Every folder does each erasure in full, so one that failed halfway, or raced a writer, is finished by the next.
+    """
+    for erasures, position in follow_erasures(log, gallery.erasures_position()):
+        erased = ErasureSet(erasures)
+        held = gallery.covered_by(erased)
+        erased.clusters.update(held)  # some stores know a cluster by its id alone
+        with room_to_delete(gallery.folder):
+            for topic in (Topic.CLUSTERS, Topic.IDENTITIES):
+                log.delete(topic, held)
+            log.scrub()
+            for kind in stores_in(gallery.folder) if erased else ():
+                with kind(gallery.folder) as store:
+                    store.erase(erased)
+            gallery.set_erasures_position(position)
+
+
+def store_clusters_and_apply_erasures(log: Log, gallery: Gallery) -> bool:
+    """One step of keeping a data folder up to date with the log. Returns whether more clusters wait."""
+    is_behind = gallery.store_next_clusters(log)
+    apply_erasures(log, gallery)
+    return is_behind
+
+
 def covered(target: Target, log: Log, gallery: Gallery, identities: Identities) -> list[Covered]:
     """The clusters that erasing `target` would take, in time order. The gallery need not be up to date."""
-    gallery.follow_erasures(log)  # finishes any that was cut short
+    apply_erasures(log, gallery)  # finishes any that was cut short
     if target.is_span:
         only = Filter(
             (target.camera,) if target.camera else (),
@@ -67,32 +104,30 @@ def covered(target: Target, log: Log, gallery: Gallery, identities: Identities) 
         held = gallery.named(names, hidden_too=True)
     found, cameras = {each.id: Covered.of(each) for each in held}, set(gallery.last_seen())
     # Storing what the gallery has yet to read would need room, and the disk may be full.
-    arrivals, position = read_clusters(log, gallery.position(), "serving")
-    while arrivals:
+    for arrivals, _ in read_to_end(partial(read_clusters, log, stage="serving"), gallery.position()):
         for arrival in arrivals:
             found.pop(arrival.id, None)
             if each := arrival.cluster:
                 cameras.add(each.camera)
-                if only.keeps(each.camera, each.start, each.end) if only else each.id in names:
+                is_covered = only.keeps(each.camera, each.start, each.end) if only else each.id in names
+                if is_covered:
                     found[each.id] = Covered.of(each)
-        arrivals, position = read_clusters(log, position, "serving")
     _require_known(target, found.keys(), cameras, log)
     return sorted(found.values())
 
 
 def _require_known(target: Target, found: Collection[str], cameras: Collection[str], log: Log) -> None:
     """A mistyped name must not pass for one that is gone. One that was erased may be, so that a rerun succeeds."""
-    erased = Erasures.of(log)
-    if target.camera and not (
-        target.camera in cameras or erased.name_camera(target.camera) or _dead_letters(log, target)
-    ):
+    erased = all_erasures(log)
+    cameras = {*cameras, *(span.camera for span in erased.spans if span.camera)}
+    if target.camera and target.camera not in cameras and not _dead_letters(log, target):
         raise no_such_camera(target.camera)
-    if unknown := [name for name in target.clusters if name not in found and not erased.name_cluster(name)]:
+    if unknown := [name for name in target.clusters if name not in found and name not in erased.clusters]:
         raise no_such_cluster(min(unknown))
     if target.identity and not found:
         lines = (decode(each.message.value, Search) for each in log.scan(Topic.SEARCHES) if each.message.value)
         if not any(each.action == "erase" and each.detail.endswith(f"identity {target.identity}") for each in lines):
-            raise NotFound(f"There is no identity {target.identity!r}. It may have joined another, or have expired.")
+            raise no_such_identity(target.identity)
 
 
 def erase(
@@ -122,16 +157,18 @@ def erase(
         log.publish(Topic.ERASURES, [Message(digest(each), encode(each)) for each in erasures])
         letters = _dead_letters(log, target)
         log.delete(Topic.DEAD_LETTERS, sorted(letters))
-        log.delete(Topic.CLUSTERS, sorted({*names, *letters - {each.id for each in gallery.named(letters, True)}}))
+        # A dead letter may share its key with a sound cluster, which stays.
+        unreadable = letters - {each.id for each in gallery.named(letters, hidden_too=True)}
+        log.delete(Topic.CLUSTERS, sorted({*names, *unreadable}))
         log.delete(Topic.IDENTITIES, names)
-        gallery.follow_erasures(log)
+        apply_erasures(log, gallery)
         log.scrub()
         identities.follow(log)
     return names
 
 
 def _span_end(target: Target, found: Sequence[Covered], log: Log) -> float:
-    """The last that the cameras are known to have seen. By a fast clock's present, it would drop what they see next."""
+    """The last time that the cameras are known to have seen. A fast clock's "now" would erase future footage."""
     if target.until is not None and target.until <= time.time():
         return target.until
     reports = log.table(Topic.CAMERAS, CameraHealth).items()
@@ -142,13 +179,8 @@ def _span_end(target: Target, found: Sequence[Covered], log: Log) -> float:
 
 def _dead_letters(log: Log, target: Target) -> set[str]:
     """An unreadable message has no time but that of its arrival, so a span takes all that came after it began."""
-    return {
-        entry.message.key
-        for entry in log.scan(Topic.DEAD_LETTERS)
-        if entry.message.value
-        and (
-            target.camera in (None, entry.message.camera) and entry.published >= (target.since or 0)
-            if target.is_span
-            else entry.message.key in target.clusters
-        )
-    }
+    letters = [entry for entry in log.scan(Topic.DEAD_LETTERS) if entry.message.value]
+    if not target.is_span:
+        return {entry.message.key for entry in letters} & set(target.clusters)
+    on_camera = [entry for entry in letters if target.camera in (None, entry.message.camera)]
+    return {entry.message.key for entry in on_camera if entry.published >= (target.since or 0)}

@@ -1,33 +1,69 @@
-"""Expiry and the retention, for every stage but the server."""
+"""Deleting what is past the site's retention, and changing that retention."""
 
-from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
 
-from filelock import Timeout
-
-from ..gallery.clusters import FILE_NAME as GALLERY_FILE
-from ..gallery.clusters import TURN_LOCK, WRITING_LOCK, Gallery
-from ..gallery.identities import Identities
+from ..errors import PasserbyError
 from ..log import Log, Topic
-from ..site.stores import drop_snapshots
-from ..storage.clock import Expiry
-from ..storage.database import lock_beside
+from ..retry import report_fault
+from ..site.stores import stores_in
+from ..storage.clock import DAY, Expiry
+from ..timestamps import iso
+from .audit import Asker, note
 
 
-def expire_folder(log: Log, believe_clock: bool = False) -> Expiry:
-    """From the log, and from a gallery beside it that has no server to do so: searches delete nothing themselves."""
-    expiry, folder = log.expire(believe_clock), log.folder
-    if (folder / GALLERY_FILE).exists():
-        with suppress(Timeout), ExitStack() as stack:
-            for name in (TURN_LOCK, WRITING_LOCK):
-                stack.enter_context(lock_beside(folder / name).acquire(blocking=False))
-            if stack.enter_context(closing(Gallery(folder))).expire(expiry):
-                drop_snapshots(folder)
-            stack.enter_context(closing(Identities(folder))).expire(expiry)
+def expire_folder(log: Log) -> Expiry:
+    """Expire the log, and every store beside it. Stages call this; commands that only read never do."""
+    expiry = log.expire()
+    expire_stores(log.folder, expiry)
     return expiry
 
 
-def count_older(log: Log, seconds: float) -> tuple[int, int]:
-    """How many clusters were published longer ago than this, and how many there are."""
-    expiry = log.expiry()
+def expire_stores(folder: Path, expiry: Expiry, raise_faults: bool = False) -> None:
+    for kind in stores_in(folder):
+        try:
+            with kind(folder) as store:
+                store.expire(expiry)
+        except PasserbyError as error:
+            if raise_faults:
+                raise
+            report_fault("Expiry", error)  # one stage's damaged file must not stop the others
+
+
+@dataclass(frozen=True)
+class RetentionPlan:
+    """What a retention would delete, for an admin to see before it is applied."""
+
+    days_before: float
+    days: float
+    clusters: int
+    clusters_past: int
+    expiry: Expiry
+    believe_clock: bool  # the admin vouches for this machine's time
+
+    @property
+    def needs_consent(self) -> bool:
+        is_clock_in_doubt = self.expiry.leapt_at is not None
+        return self.days < self.days_before or (self.believe_clock and (self.clusters_past > 0 or is_clock_in_doubt))
+
+
+def plan_retention(log: Log, days: float | None, believe_clock: bool) -> RetentionPlan:
+    """For `days`, or else for the retention in force. This changes nothing."""
+    log.check_in()
+    before, expiry = log.retention_seconds() / DAY, log.expiry()
+    days = days or before
+    if days < before and expiry.leapt_at is not None and not believe_clock:
+        raise PasserbyError(
+            f"The clock has leapt to {iso(expiry.now)}, or no stage has run for a while. "
+            "Correct it; or if it is right, add --expire."
+        )
     ages = [expiry.now - expiry.corrected(published) for _, published in log.held(Topic.CLUSTERS).values()]
-    return sum(age > seconds for age in ages), len(ages)
+    return RetentionPlan(before, days, len(ages), sum(age > days * DAY for age in ages), expiry, believe_clock)
+
+
+def apply_retention(log: Log, plan: RetentionPlan, asker: Asker) -> None:
+    detail = f"from {plan.days_before:g} to {plan.days:g} days, {plan.clusters_past} clusters past it"
+    note(log, asker, "retention", (), detail=detail)
+    log.set_retention(plan.days * DAY)
+    if plan.believe_clock or plan.days < plan.days_before:
+        expire_stores(log.folder, log.expire(plan.believe_clock), raise_faults=True)

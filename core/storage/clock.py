@@ -32,6 +32,10 @@ class Expiry:
     def sound_from(self) -> float:
         return EARLIEST if self.now >= EARLIEST else 0
 
+    @property
+    def retention_seconds(self) -> float:
+        return round(self.now - self.hide_before, 3)
+
     def corrected(self, published: float) -> float:
         if published > self.sound_until:
             return min(published - self.ahead_by, self.now)

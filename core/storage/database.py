@@ -2,18 +2,16 @@
 
 import json
 import sqlite3
-import stat
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
-from filelock import FileLock, Timeout
-
 from ..errors import PasserbyError
 from .disk import free_bytes, room_to_delete
+from .files import lock_beside
 
 BUSY_SECONDS = 60
 OLDEST_SQLITE = (3, 35)  # for RETURNING
@@ -21,28 +19,6 @@ BYTES_TO_DELETE_A_ROW = 2_000_000  # at most: its pages are zeroed, and then oth
 MOST_DELETED_AT_ONCE = 1000
 
 Item = TypeVar("Item")
-
-
-def private_folder(path: Path) -> Path:
-    path.mkdir(mode=0o700, parents=True, exist_ok=True)
-    mode = path.stat().st_mode
-    if mode & 0o077 and not mode & stat.S_ISVTX:  # made beforehand; but a sticky folder, such as /tmp, is everyone's
-        with suppress(OSError):  # a volume may be read-only or belong to root; each file is private too
-            path.chmod(mode & ~0o077)
-    return path
-
-
-def lock_beside(path: Path) -> FileLock:
-    """A lock between processes, which ends with the process that holds it."""
-    return FileLock(private_folder(path.parent) / f"{path.name}.lock", mode=0o600, thread_local=False)
-
-
-def try_lock(lock: FileLock) -> bool:
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        return False
-    return True
 
 
 def as_json(values: Iterable[object]) -> str:
@@ -69,17 +45,15 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 
 class Database:
-    """`schema` makes format 1, and each of `migrations` makes the next format of the one before.
-
-    Without a schema, the file must be there already.
-    """
+    """`schema` makes `first_format`, and each of `migrations` makes the next format of the one before."""
 
     def __init__(
         self,
         path: Path,
-        schema: str | None,
+        schema: str,
         migrations: Sequence[Callable[["Database"], None]] = (),
         read_only: bool = False,
+        first_format: int = 1,
     ) -> None:
         if sqlite3.sqlite_version_info < OLDEST_SQLITE:
             raise PasserbyError(
@@ -90,17 +64,21 @@ class Database:
         # Stages that start together must not make the tables twice, and a change to WAL does not wait for other users.
         with nullcontext() if read_only else lock_beside(path.with_suffix(".open")), self._explained():
             self._connection = connect_to_read(path) if read_only else _connect(path)
-            found, newest = self.value("PRAGMA user_version"), 1 + len(migrations)
+            found, newest = self.value("PRAGMA user_version"), first_format + len(migrations)
             if found > newest:
                 raise PasserbyError(f"{path} has format {found}; this release reads {newest}. Upgrade passerby.")
-            if found == 0 and schema:
+            if 0 < found < first_format:
+                raise PasserbyError(
+                    f"{path} has format {found}, which no release reads. Delete it, to have it rebuilt."
+                )
+            if found == 0:
                 self._connection.executescript(
                     "BEGIN; CREATE TABLE state (name TEXT PRIMARY KEY, value BLOB NOT NULL);"
-                    f"{schema}; PRAGMA user_version=1; COMMIT;"
+                    f"{schema}; PRAGMA user_version={first_format}; COMMIT;"
                 )
-            for number in range(max(found, 1), newest):
+            for number in range(found or first_format, newest):
                 with self.transaction():
-                    migrations[number - 1](self)
+                    migrations[number - first_format](self)
                     self.rows(f"PRAGMA user_version={number + 1}")
 
     def rows(self, query: str, values: Sequence[object] = ()) -> list[Any]:
@@ -134,7 +112,8 @@ class Database:
         with room_to_delete(folder) if items else nullcontext():
             while done < len(items):
                 size = min(max(free_bytes(folder) // BYTES_TO_DELETE_A_ROW, 1), MOST_DELETED_AT_ONCE)
-                yield items[done : (done := done + size)]
+                yield items[done : done + size]
+                done += size
                 with self._lock, self._explained():
                     self._connection.executescript("PRAGMA incremental_vacuum")  # `execute` would free one page
                 if size < MOST_DELETED_AT_ONCE:
@@ -146,6 +125,13 @@ class Database:
 
     def column(self, query: str, values: Sequence[object] = ()) -> list[Any]:
         return [value for (value,) in self.rows(query, values)]
+
+    def scan(self, table: str, key: str, column: str, where: str = "true") -> Iterator[tuple[int, Any]]:
+        """Each row's integer key and one column, a page at a time, to bound memory and other threads' waits."""
+        query, last = f"SELECT {key}, {column} FROM {table} WHERE {where} AND {key} > ? ORDER BY 1 LIMIT 256", 0
+        while rows := self.rows(query, [last]):
+            yield from rows
+            last = rows[-1][0]
 
     def scrub(self) -> None:
         """Deleted rows are zeroed in the main file, but their old pages stay in the write-ahead log until this."""

@@ -7,12 +7,13 @@ from typing import Self
 
 import numpy as np
 
-from ...core.images import BadImage, read_image
-from ...core.models.weights import sha256_of
+from ...core.errors import BadImage, BadVideo
+from ...core.images import read_image
 from ...core.records import digest
+from ...core.storage.files import sha256_of
 from .arguments import Source
 from .frames import Frame
-from .video import BadVideo, Recording
+from .video import Recording
 
 
 class _Picture(Frame):

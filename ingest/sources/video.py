@@ -19,8 +19,8 @@ import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
-from ...core.errors import PasserbyError
-from ...core.models.weights import sha256_of
+from ...core.errors import BadVideo, PasswordInDoubt, PasswordRefused
+from ...core.storage.files import sha256_of
 from .arguments import Source
 from .frame_clock import Timeline
 from .frames import Frame, small
@@ -35,18 +35,6 @@ GROWING = "is still being written"
 RTMP_WITH_PASSWORD = re.compile(r"(?is)rtmps?://.*(@|(pass(word|wd)?|pwd)=)")
 
 _per_thread = threading.local()
-
-
-class BadVideo(PasserbyError):
-    """A source that cannot be read, or not to its end."""
-
-
-class PasswordRefused(BadVideo):
-    """Each further try may count towards locking the account."""
-
-
-class PasswordInDoubt(PasswordRefused):
-    """An RTMP server hangs up in the same way on a wrong password as on a stream that is not there."""
 
 
 class _Decoded(Frame):

@@ -8,10 +8,8 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from ...core.errors import BadRequest, NotFound, PasserbyError
-from ...core.images import BadImage
+from ...core.errors import BadImage, BadRequest, ChooseAPerson, NotFound, PasserbyError
 from ..search.node import Node
-from ..search.person_cropper import ChooseAPerson
 from .middleware import Guard, problem
 from .readiness import LogProbe
 from .routes import routes

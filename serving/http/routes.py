@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Form, HTTPException, Query, Request, Response, UploadFile
 from fastapi.security import HTTPBearer
 
-from ...core.errors import BadRequest, NotFound
-from ...core.gallery.clusters import Sighting
+from ...core.errors import BadRequest, ChooseAPerson, NotFound
+from ...core.gallery.cluster_info import Sighting
 from ...core.gallery.faiss_build import faiss_build
 from ...core.gallery.identities import LATEST
 from ...core.images import decode_image, shrink_for_storage
@@ -19,7 +19,8 @@ from ...core.privacy.erasure import Target, erase
 from ...core.records import Answer, CameraGraph, CameraHealth, ModelVersion, Role, Token, Verdict
 from ...core.timestamps import iso
 from ..search.node import Node
-from ..search.person_cropper import AUTO, ChooseAPerson, Framer
+from ..search.person_cropper import AUTO, Framer
+from ..search.queries import PictureQuery
 from ..search.results import by_person
 from . import schemas
 from .exports import as_contact_sheet, as_csv
@@ -85,15 +86,14 @@ def _add_finding(router: APIRouter, node: Node) -> None:
         _require_ready(node)
         if form.image:
             pictures = [person_in(*each) for each in zip(count(), form.image, form.box or repeat(AUTO))]
-            cameras, detail = [form.camera] * len(pictures), "by picture"
+            query, detail = PictureQuery(pictures, [form.camera] * len(pictures)), "by picture"
         else:
-            pictures, cameras = node.crops_of(form.cluster, form.identity)
+            query = node.query_of(form.cluster, form.identity)
             detail = f"by {form.cluster or form.identity}"
         asker = Asker(token.name, form.reason)
         model, matches, verdict = node.search(
-            pictures,
+            query,
             asker,
-            cameras,
             only=form.only,
             limit=form.limit,
             offset=form.offset,

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from fastapi import UploadFile
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
-from ...core.gallery.clusters import EVERYTHING, Filter
+from ...core.gallery.cluster_info import EVERYTHING, Filter
 from ...core.linking.answers import GivenAnswer
 from ...core.privacy.audit import MAX_REASON_CHARACTERS
 from ...core.records import CameraGraph, Refinement, Role, Verdict

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ...core.gallery.clusters import Gallery, Sighting, without_things
+from ...core.gallery.cluster_info import Sighting, without_things
+from ...core.gallery.clusters import Gallery
 from ...core.gallery.features import Features
 from ...core.gallery.index import Index
 from ...core.linking.linker import PERHAPS, Linking, link_people

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...core.gallery.clusters import Gallery, Sighting
+from ...core.gallery.cluster_info import Sighting
+from ...core.gallery.clusters import Gallery
 from ...core.gallery.features import Features
 from ...core.groups import members
 from ...core.models.embedder import Embedder

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...core.errors import BadRequest, PasserbyError
+from ...core.errors import BadRequest, ChooseAPerson, PasserbyError
 from ...core.images import MAX_CROP_SIDE, cut_out, encode_jpeg, shrink_for_storage
 from ...core.models.detectors import Detector, detect, load_detector
 from ...core.settings import Settings
@@ -25,12 +25,6 @@ class Found:
     box: str  # left,top,right,bottom
     score: float
     picture: str  # a data: URL
-
-
-class ChooseAPerson(PasserbyError):
-    def __init__(self, message: str, people: list[Found]) -> None:
-        super().__init__(message)
-        self.people, self.image = people, 0  # which of a search's pictures it was
 
 
 class Framer:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...core.gallery.clusters import EVERYTHING, Filter
+from ...core.gallery.cluster_info import EVERYTHING, Filter
 from ...core.gallery.index import Index
 from ...core.groups import sum_by
 from ...core.models.embedder import unit

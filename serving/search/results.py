@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ...core.gallery.clusters import Sighting
+from ...core.gallery.cluster_info import Sighting
 from ...core.timestamps import iso
 
 SearchVerdict = Literal["likely", "possible", "none"]

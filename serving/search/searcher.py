@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...core.gallery.clusters import EVERYTHING, Filter, Gallery, Sighting
+from ...core.gallery.cluster_info import EVERYTHING, Filter, Sighting
+from ...core.gallery.clusters import Gallery
 from ...core.linking.answers import Answers
 from ...core.models.embedder import unit
 from .identity_map import NONE, IdentityMap
@@ -18,7 +19,7 @@ MOST_ANSWERED = 2000  # likely matches whose stored answers are looked up
 
 
 @dataclass(frozen=True)
-class Query:
+class SearchRequest:
     vector: np.ndarray
     only: Filter = EVERYTHING
     confirmed: Collection[str] = ()
@@ -51,7 +52,7 @@ class Searcher:
     answers: Answers
     false_match_rate: float
 
-    def search(self, query: Query, limit: int, offset: int) -> tuple[list[Hit], SearchVerdict]:
+    def search(self, query: SearchRequest, limit: int, offset: int) -> tuple[list[Hit], SearchVerdict]:
         """Confirmed sightings come first, then likely ones, then the rest, and rejected ones last."""
         same, different = self.answers.implied(query.confirmed, query.rejected)
         confirmed, rejected = self._numbers(same), self._numbers(different)

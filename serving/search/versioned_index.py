@@ -1,4 +1,4 @@
-"""One model version and the gallery as it sees it. A search uses one space throughout."""
+"""The gallery's index and calibration under one model version. A search uses one of these throughout."""
 
 import math
 import time
@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ...core import metrics
-from ...core.gallery import snapshots
 from ...core.gallery.clusters import Gallery
 from ...core.gallery.features import Features
 from ...core.gallery.index import Index
@@ -16,7 +15,6 @@ from ...core.records import Answer, decode, digest, encode
 from ...core.settings import Settings
 from .calibration import SAMPLE, Calibration, calibrate
 
-CALIBRATION_KEY = "calibration by strangers"
 REVISION = 2  # raise it when saved indexes or calibrations must be made again
 CACHED_PER_STEP = 4096
 EMBEDDED_PER_STEP = 64
@@ -30,18 +28,16 @@ class Space:
         self.model, self._gallery, self._settings = model, gallery, settings
         self.features = Features(gallery, model)
         self._label = digest(REVISION, gallery.identity, model.name, model.backbone.sha256, model.head.projection.shape)
-        self.index, self.up_to = snapshots.load(gallery.folder, self._label) or (
-            Index(model.head.projection.shape[1]),
-            0,
-        )
-        if self.up_to > (gallery.database.value("SELECT seq FROM sqlite_sequence") or 0):  # the gallery was put back
-            self.index, self.up_to = Index(model.head.projection.shape[1]), 0
+        self.index, self.up_to = Index(model.head.projection.shape[1]), 0
+        snapshot = gallery.snapshots.load(model.space, self._label)
+        if snapshot and snapshot[1] <= gallery.last_number_used():  # or else an older gallery has been restored
+            self.index, self.up_to = snapshot
         self._saved = (self.up_to, len(self.index))
         if self.up_to:
             self.index.remove(np.setdiff1d(self.index.numbers, gallery.numbers(), assume_unique=True))
         self._hidden: int | None = None
         self._calibrated_at, self._calibrated_size, self.calibration = 0, 0, Calibration()
-        if stored := gallery.database.get(CALIBRATION_KEY):
+        if stored := gallery.calibration(model.space):
             label, at, size, calibration = decode(stored, tuple[str, int, int, Calibration])
             if label == self._label:
                 self._calibrated_at, self._calibrated_size, self.calibration = at, size, calibration
@@ -72,17 +68,18 @@ class Space:
         return bool(ready or (may_embed and waiting))
 
     def settle(self, answers: Callable[[], Sequence[Answer]]) -> None:
-        """What is worth doing only when all has been indexed."""
+        """Rebuild the index and calibrate again, if either is due. Call this once everything has been indexed."""
         self.index.tidy()
         held = min(len(self.index) - (self._hidden or 0), SAMPLE)
         due = min(RECALIBRATION_SHARE * held, math.inf if self.calibration.strangers else RETRY_CLUSTERS)
         if max(self.up_to - self._calibrated_at, abs(held - self._calibrated_size)) > due:
             self.calibration = calibrate(self._gallery, self.model, self.up_to, answers(), self._settings)
             self._calibrated_at, self._calibrated_size = self.up_to, held
-            self._gallery.database.put(CALIBRATION_KEY, encode((self._label, self.up_to, held, self.calibration)))
+            record = encode((self._label, self.up_to, held, self.calibration))
+            self._gallery.save_calibration(record, self.model.space)
 
     def save(self) -> None:
         state = (self.up_to, len(self.index))
-        if state != self._saved or not (self._gallery.folder / snapshots.FILE_NAME).exists():
-            snapshots.save(self._gallery.folder, self.index, self._label, self.up_to)
+        if state != self._saved or not self._gallery.snapshots.exists(self.model.space):
+            self._gallery.snapshots.save(self.model.space, self.index, self._label, self.up_to)
             self._saved = state

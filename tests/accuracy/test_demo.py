@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 import pytest
 from passerby.cli.demo_clip import sample_clip
+from passerby.core.errors import DownloadFailed
 from passerby.core.log import Topic, open_log
-from passerby.core.models.weights import DownloadFailed
 from passerby.core.records import Cluster
 from passerby.core.settings import Settings
 from passerby.tracker.boxes import iou

@@ -41,7 +41,7 @@ def test_the_gallery_ends_with_exactly_the_clusters_of_a_clean_run(broker, log, 
     shared = ("--kafka", broker.address, "--set", f"model_store={tmp_path}/models")
     stages = {"ingest": ("--detector", SLOW, *videos), "train": (), "serve": ("--port", free_port())}
     stages["refine"] = ("--repeat", "--set", "refine_minutes=0.05")
-    with ExitStack() as stack, closing(Gallery(tmp_path / "serve")) as gallery:
+    with ExitStack() as stack, Gallery(tmp_path / "serve") as gallery:
 
         def start(name):
             return stack.enter_context(background(command(name, *stages[name], "--data", tmp_path / name, *shared)))
@@ -53,7 +53,7 @@ def test_the_gallery_ends_with_exactly_the_clusters_of_a_clean_run(broker, log, 
             return (
                 running["ingest"].poll() == 0
                 and (done := gallery.indexed())
-                and done.up_to == gallery.last_number()
+                and done.up_to == gallery.last_number_used()
                 and gallery.count() >= len(expected)
             )
 
@@ -88,7 +88,7 @@ def test_a_file_is_ingested_whole_through_an_outage(broker, log, settings, clip,
     ) as process:
         process.stderr.readline()
         broker("kill9")
-        with closing(Spool(tmp_path / "ingest", "outage")) as spool:
+        with Spool(tmp_path / "ingest", "outage") as spool:
             eventually(lambda: Topic.SOURCES in [topic for _, topic, _ in spool.oldest(99)])
         memory = metric("process_resident_memory_bytes")
         time.sleep(float(os.environ.get("TEST_OUTAGE_SECONDS", 0)))
@@ -105,11 +105,11 @@ def test_a_file_is_ingested_whole_through_an_outage(broker, log, settings, clip,
 def test_a_site_that_starts_before_its_broker_spools_and_then_serves(broker, tmp_path):
     port, site = free_port(), ("--data", tmp_path / "site", "--kafka", broker.address, "--set", "topic_prefix=early")
     broker("stop")
-    with closing(Camera(tmp_path)) as camera, closing(Spool(tmp_path / "site", "early")) as spool:
+    with closing(Camera(tmp_path)) as camera, Spool(tmp_path / "site", "early") as spool:
         camera.switch_on(scenes.write_video(tmp_path / "loop.mp4", scenes.crowd(3), codec="libx264"))
         with background(command("run", camera.url, "--detector", scenes.DETECTOR, "--port", port, *site)) as process:
             first = eventually(lambda: process.poll() is None and spool.oldest(1))[0][2].key
             broker("start")
-            with closing(Gallery(tmp_path / "site")) as gallery:
+            with Gallery(tmp_path / "site") as gallery:
                 eventually(lambda: gallery.by_id(first))
             eventually(lambda: httpx.get(f"http://127.0.0.1:{port}/readyz").is_success)

@@ -14,6 +14,7 @@ from passerby.core.privacy.audit import Asker
 from passerby.core.records import Cluster, Search
 from passerby.serving.http.tokens import Tokens
 from passerby.serving.search.node import Node
+from passerby.serving.search.queries import PictureQuery
 from passerby.trainer.online.loop import train
 from running import environment, passerby
 
@@ -69,7 +70,7 @@ def test_it_opens_whole(released, settings, name):
     with open_log(settings) as log:
         with Node(log, settings, lasting=True) as node:
             node.catch_up()
-            matches = node.search([scenes.photo(5, 1)], Asker("test"), limit=99).matches
+            matches = node.search(PictureQuery([scenes.photo(5, 1)]), Asker("test"), limit=99).matches
             assert node.model == made["model"] != "base"
         assert {each.cluster: each.identity for each in matches} == made["identities"]
         assert matches[0].cluster in (clusters[10].id, clusters[11].id)

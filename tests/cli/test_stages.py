@@ -19,7 +19,7 @@ def faults(stage):
 
 @pytest.fixture
 def failing_once(monkeypatch):
-    monkeypatch.setattr("passerby.core.workers.RETRY_SECONDS", 0.01)
+    monkeypatch.setattr("passerby.core.retry.RETRY_SECONDS", 0.01)
 
     def patch(owner, name, error):
         errors, real = [error], getattr(owner, name)

@@ -14,6 +14,7 @@ from passerby.core.records import Erasure, encode
 from passerby.core.site import backups
 from passerby.serving.http.tokens import Tokens
 from passerby.serving.search.node import Node
+from passerby.serving.search.queries import PictureQuery
 from passerby.trainer.refine.job import refine
 from running import answer, free_port, passerby
 
@@ -21,7 +22,7 @@ from running import answer, free_port, passerby
 def results(log, settings):
     with Node(log, settings) as node:
         node.catch_up()
-        matches = node.search([scenes.photo(2, 7)], Asker("test"), limit=1000)[1]
+        matches = node.search(PictureQuery([scenes.photo(2, 7)]), Asker("test"), limit=1000)[1]
     return [(each.cluster, each.score, each.identity, each.model) for each in matches if each.camera != "cam5"]
 
 

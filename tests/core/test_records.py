@@ -2,8 +2,8 @@ import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from passerby.core.errors import PasserbyError
-from passerby.core.records import Cluster, Crop, UnreadableRecord, decode, encode, spread
+from passerby.core.errors import PasserbyError, UnreadableRecord
+from passerby.core.records import Cluster, Crop, decode, encode, spread
 
 DOCUMENTED = {"id": "a", "camera": "door", "track": "t", "start": 1, "end": 2.5, "crops": [{"time": 1, "jpeg": b"j"}]}
 

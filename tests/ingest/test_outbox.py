@@ -7,8 +7,8 @@ import pytest
 import scenes
 from kafka import KafkaAdminClient, KafkaProducer
 from kafka.admin import ConfigResource
-from passerby.core.errors import PasserbyError
-from passerby.core.log import BrokerAway, Topic, open_log
+from passerby.core.errors import BrokerAway, PasserbyError
+from passerby.core.log import Topic, open_log
 from passerby.core.records import Cluster, Crop, DeadLetter, FinishedSource
 from passerby.ingest.outbox import Outbox
 from passerby.serving.search.node import Node

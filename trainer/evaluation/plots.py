@@ -5,7 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from ...core.storage.trainer_store import Verdict
+from ...core.records import Verdict
 from .scores import Evaluation
 
 

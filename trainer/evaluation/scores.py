@@ -31,7 +31,7 @@ class Evaluation:
     roc: list[tuple[float, float]]  # false and true positive rates
 
 
-def evaluate(
+def evaluate_model(
     model: Embedder,
     queries: Sequence[LabelledPicture],
     gallery: Sequence[LabelledPicture],

@@ -10,20 +10,21 @@ import numpy as np
 import torch
 
 from ...core import metrics
-from ...core.errors import PasserbyError
+from ...core.errors import BrokerAway, PasserbyError, needs_the_user
 from ...core.groups import effective_count
 from ...core.linking.answers import read_answers
-from ...core.log import BrokerAway, Log, Topic, needs_the_user
+from ...core.log import Log, Topic
 from ...core.log.cluster_topic import read_clusters
-from ...core.log.erasure_topic import Erasures
+from ...core.log.erasure_topic import all_erasures
 from ...core.models.embedder import Embedder, Fold
 from ...core.models.registry import Models, base_model
 from ...core.privacy.retention import expire_folder
 from ...core.progress import SILENT, Progress
 from ...core.records import Cluster, Verdict, digest
+from ...core.retry import keep_running, patiently
 from ...core.settings import Settings
-from ...core.storage.database import lock_beside, try_lock
-from ...core.workers import keep_running, patiently
+from ...core.storage.files import lock_beside, try_lock
+from ...core.storage.trainer_store import TRAINER_LOCK
 from ..fitting.augment import with_second_views
 from ..fitting.cross_validation import cross_validated
 from ..fitting.loss_step import Lesson
@@ -72,8 +73,8 @@ def train(
             from ..fitting.backbone import Tuner
 
             return Tuner.follow(settings, team)
-        lock = lock_beside(settings.data / "trainer")
-        if not try_lock(lock):
+        lock = lock_beside(settings.data / TRAINER_LOCK)
+        if not try_lock(lock, wait_seconds=1):  # another stage takes it for an instant, to see whether it is held
             raise PasserbyError(f"Another trainer is using {settings.data}. Stop it, or give this one its own --data.")
         schedule = Schedule(once, deadline, stop or threading.Event())
 
@@ -128,13 +129,8 @@ class _Trainer:
     def run(self) -> TrainingReport:
         schedule = self._schedule
         while not schedule.stop.is_set():
-            # Any other fault may leave the round half done, so `train` goes back to the checkpoint.
-            worked = (
-                self._round() if schedule.once else patiently(self._round, "Training", schedule.stop, PasserbyError)
-            )
-            if not (worked and self._learner.unjudged) and (
-                not schedule.fits_a_round() or (schedule.once and not worked)
-            ):
+            worked = self._round() if schedule.once else self._round_with_retry()
+            if self._is_finished(worked):
                 break
             if not worked:
                 schedule.stop.wait(IDLE_SECONDS)
@@ -148,6 +144,18 @@ class _Trainer:
             pool=len(self._pool.members),
             backbone_steps=self._learner.steps,
         )
+
+    def _round_with_retry(self) -> bool:
+        def may_be_half_done(error: Exception) -> bool:  # then `train` goes back to the checkpoint
+            return not isinstance(error, PasserbyError)
+
+        return bool(patiently(self._round, "Training", self._schedule.stop, may_be_half_done))
+
+    def _is_finished(self, worked: bool) -> bool:
+        if worked and self._learner.unjudged:
+            return False  # a newly trained backbone always gets its turn at the gate
+        is_out_of_work = self._schedule.once and not worked
+        return is_out_of_work or not self._schedule.fits_a_round()
 
     def _round(self) -> bool:
         """Returns whether there was anything to do."""
@@ -225,7 +233,7 @@ class _Trainer:
         metrics.POOL_CLUSTERS.set(len(self._pool.members))
 
     def _drop_erased(self) -> None:
-        if self._pool.drop_erased(Erasures.of(self._log)):
+        if self._pool.drop_erased(all_erasures(self._log)):
             self._gate = None
 
     def _hold_back_people(self, people: np.ndarray, small: bool) -> tuple[Gate | None, list[Cluster]]:

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ...core.log.cluster_topic import Arrival
-from ...core.log.erasure_topic import Erasures
 from ...core.records import Cluster, digest, spread
 from ...core.storage.clock import Expiry
+from ...core.storage.erasure_set import ErasureSet
 
 MAX_CROPS = 8
 NEWEST_SHARE = 0.75
@@ -57,9 +57,9 @@ class Pool:
                 added.append(cluster)
         return added
 
-    def drop_erased(self, erasures: Erasures) -> bool:
+    def drop_erased(self, erasures: ErasureSet) -> bool:
         """Returns whether there were any."""
-        erased = [] if len(erasures) == self._erasures_seen else list(filter(erasures.cover, self.clusters))
+        erased = [] if len(erasures) == self._erasures_seen else list(filter(erasures.covers, self.clusters))
         self._erasures_seen = len(erasures)
         for cluster in erased:
             self._remove(cluster.id)

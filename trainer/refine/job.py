@@ -3,26 +3,29 @@
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from ...core.errors import PasserbyError
-from ...core.gallery.clusters import EVERYTHING, Filter, Gallery, Sighting, without_things
+from ...core.errors import PasserbyError, Stopped
+from ...core.gallery.cluster_info import EVERYTHING, Filter, Sighting, without_things
+from ...core.gallery.clusters import Gallery
 from ...core.gallery.features import Features
 from ...core.gallery.identities import LATEST, Identities
 from ...core.linking.answers import publish_answers, read_answers
 from ...core.log import Log, Topic
+from ...core.manifests import write_table
 from ...core.models.embedder import Embedder
 from ...core.models.registry import Models
+from ...core.privacy.erasure import store_clusters_and_apply_erasures
 from ...core.privacy.retention import expire_folder
 from ...core.progress import SILENT, Progress
 from ...core.records import Answer, Refinement, digest
+from ...core.retry import patiently
 from ...core.settings import Settings
-from ...core.storage.database import lock_beside
-from ...core.workers import patiently
+from ...core.storage.files import lock_beside
+from ...core.timestamps import iso
 from .grouping import Halves, group, name_people
 
 LINKING_REVISION = 2  # raise it when the same inputs would give other identities, so that they are made again
@@ -32,16 +35,27 @@ CONTRADICTIONS_KEPT = 100
 LONGEST_CONTRADICTION = 2000  # characters
 
 
-class Stopped(PasserbyError):
-    """A run that was asked to stop."""
-
-
 @dataclass(frozen=True)
 class Outcome:
     report: Refinement
     clusters: list[Sighting]
     identities: dict[str, str]
     is_new: bool  # False if nothing had changed since the last run
+
+    def write_csv(self, path: Path) -> None:
+        rows = [
+            (
+                each.id,
+                self.identities[each.id],
+                each.camera,
+                each.imported_as or each.track,
+                iso(each.start),
+                iso(each.end),
+            )
+            for each in self.clusters
+        ]
+        with path.open("w", newline="", encoding="utf-8") as file:
+            write_table(file, [("cluster", "identity", "camera", "track", "start", "end"), *rows])
 
 
 def refine(
@@ -56,11 +70,11 @@ def refine(
     began, stop = time.monotonic(), stop or threading.Event()
     with (
         lock_beside(settings.data / "refine"),
-        closing(Gallery(settings.data)) as gallery,
-        closing(Identities(settings.data)) as identities,
+        Gallery(settings.data) as gallery,
+        Identities(settings.data) as identities,
     ):
         expiry = expire_folder(log)
-        while gallery.follow(log):
+        while store_clusters_and_apply_erasures(log, gallery):
             _check(stop)
         gallery.hide(expiry)
         if answers_file:
@@ -142,7 +156,7 @@ def _embed(
 ) -> tuple[list[Sighting], np.ndarray, Halves, int]:
     """The clusters that still exist, their vectors, a sample of their halves, and how many had to be embedded."""
     features, indexed = Features(gallery, model), gallery.indexed()
-    features.drop_others(*([indexed.backbone] if indexed else []))
+    features.drop_other_versions(*([indexed.backbone] if indexed else []))
     dimension, stride = model.head.projection.shape[1], 1 + len(clusters) // MOST_HALVES
     kept, split, embedded = [], [], 0
     vectors, halves = [np.zeros((0, dimension), np.float32)], [np.zeros((0, 2, dimension), np.float32)]
@@ -155,7 +169,9 @@ def _embed(
                 features.embed(missing)
                 embedded += len(missing)
             found, rows = features.vectors(part)
-            if len(found) == len(part := gallery.named(each.id for each in part) if len(found) < len(part) else part):
+            if len(found) < len(part):
+                part = gallery.named(each.id for each in part)  # without those that have been deleted meanwhile
+            if len(found) == len(part):
                 break
         kept += found
         vectors.append(rows)

@@ -9,9 +9,8 @@ from typing import Any
 from kafka import KafkaAdminClient
 from kafka.errors import AuthorizationError, KafkaError, MessageSizeTooLargeError
 
-from ...errors import PasserbyError, first_line
+from ...errors import BrokerAway, PasserbyError, TooLarge, first_line
 from ...settings import Settings
-from ..interface import BrokerAway, TooLarge
 
 CONNECT_SECONDS = 5
 ANSWER_SECONDS = 30

@@ -11,12 +11,13 @@ from kafka import KafkaConsumer, KafkaProducer
 from kafka.errors import KafkaError, KafkaTimeoutError
 from kafka.structs import TopicPartition
 
-from ...errors import PasserbyError
-from ...records import UnreadableRecord, decode, encode
+from ...errors import PasserbyError, UnreadableRecord
+from ...records import decode, encode
+from ...retry import report_fault
 from ...settings import Settings
 from ...storage.clock import EARLIEST, Clock, Expiry
 from ...storage.database import Database
-from ...workers import report_fault
+from ..following import read_to_end
 from ..interface import Entry, Log, Message, Position, Topic
 from . import topics
 from .connection import ANSWER_SECONDS, CONNECT_SECONDS, Connection
@@ -165,13 +166,11 @@ class KafkaLog(Log):
 
     def _catalogue(self) -> dict[int, list[_Listing]]:
         listed: dict[int, list[_Listing]] = {}
-        records, position = self._read(CATALOGUE, {}, 5000)
-        while records:
+        for records, _ in read_to_end(lambda position: self._read(CATALOGUE, position, 5000), {}):
             for record in records:
                 with suppress(UnreadableRecord):
                     for each in decode(record.value or b"", list[_Listing]):
                         listed.setdefault(each.partition, []).append(each)
-            records, position = self._read(CATALOGUE, position, 5000)
         return listed
 
     def set_retention(self, seconds: float) -> None:

@@ -9,10 +9,9 @@ import torch
 from transformers import DetrForObjectDetection
 from transformers.utils.logging import disable_progress_bar
 
-from ...errors import first_line
+from ...errors import DownloadFailed, first_line
 from ...images import resize
 from ..embedder import network_input
-from ..weights import DownloadFailed
 
 REPOSITORY = "facebook/detr-resnet-50"
 MIN_SCORE = 0.5

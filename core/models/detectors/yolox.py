@@ -9,7 +9,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 from ...errors import PasserbyError, first_line
-from ..weights import find_or_download, onnx_session, read_onnx
+from ..onnx_runtime import onnx_session, read_onnx
+from ..weights import find_or_download
 
 NANO_URL = "https://github.com/Megvii-BaseDetection/YOLOX/releases/download/0.1.1rc0/yolox_nano.onnx"
 NANO_SHA256 = "c789161ed43c8269fcd4e67c67eeeb4e80c622da2eb296a20bc6007bd18a0b7d"

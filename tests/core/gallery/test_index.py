@@ -6,7 +6,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 from passerby.core.gallery import index as module
-from passerby.core.gallery.clusters import Filter
+from passerby.core.gallery.cluster_info import Filter
 from passerby.core.gallery.index import Index, neighbours
 from passerby.core.models.embedder import unit
 

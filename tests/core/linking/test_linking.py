@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from passerby.core.gallery.clusters import Sighting
+from passerby.core.gallery.cluster_info import Sighting
 from passerby.core.linking.camera_graph import camera_graph
 from passerby.core.linking.linker import LIKELY, Linking, link_people
 from passerby.core.linking.track_times import Tracks

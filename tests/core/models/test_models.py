@@ -6,14 +6,14 @@ import pytest
 import scenes
 import torch
 from passerby.cli import doctor_checks as checks
-from passerby.core.errors import PasserbyError
+from passerby.core.errors import DownloadFailed, PasserbyError
 from passerby.core.models import network
 from passerby.core.models.detectors import load_detector
 from passerby.core.models.detectors.yolox import _for_any_frame_size, nano_weights
 from passerby.core.models.embedder import Backbone, Head, network_input
 from passerby.core.models.network import Network
+from passerby.core.models.onnx_runtime import CPU, CUDA, onnx_session
 from passerby.core.models.registry import Models, base_model
-from passerby.core.models.weights import CPU, CUDA, DownloadFailed, onnx_session
 from passerby.core.settings import Settings
 from running import missing
 

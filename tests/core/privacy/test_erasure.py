@@ -1,6 +1,6 @@
 import shutil
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -12,10 +12,12 @@ from passerby.core.images import encode_jpeg
 from passerby.core.log import Message, Topic, open_log
 from passerby.core.log.cluster_topic import publish_clusters
 from passerby.core.log.spool import Spool
+from passerby.core.models.versions import APPEARANCE
 from passerby.core.privacy.audit import Asker
-from passerby.core.privacy.erasure import Target, erase
+from passerby.core.privacy.erasure import Target, erase, store_clusters_and_apply_erasures
 from passerby.core.records import Cluster, Crop, encode
 from passerby.serving.search.node import Node
+from passerby.serving.search.queries import PictureQuery
 from passerby.trainer.online.loop import train
 from passerby.trainer.refine.job import refine
 from running import answer, eventually, passerby
@@ -31,7 +33,7 @@ def holders(folder, *secrets):
 def found(log, settings):
     with Node(log, settings) as node:
         node.catch_up()
-        return {match.cluster for match in node.search([scenes.photo(2, 1)], Asker("test"), limit=100)[1]}
+        return {match.cluster for match in node.search(PictureQuery([scenes.photo(2, 1)]), Asker("test"), limit=100)[1]}
 
 
 def test_nothing_of_an_erased_cluster_is_left_or_comes_back(log, settings):
@@ -39,10 +41,10 @@ def test_nothing_of_an_erased_cluster_is_left_or_comes_back(log, settings):
     gone, others = clusters[4], {each.id for each in clusters} - {clusters[4].id}
     train(log, settings, once=True)
     refine(log, settings)
-    with Node(log, settings) as node, closing(Spool(settings.data)) as spool:
+    with Node(log, settings) as node, Spool(settings.data) as spool:
         node.catch_up()
         spool.add(Topic.CLUSTERS, [Message(gone.id, encode(gone))])
-        vector = node._space.index.arrays()["vectors"][4].tobytes()
+        vector = node.spaces[APPEARANCE].current.index.arrays()["vectors"][4].tobytes()
     crops = [crop.jpeg for crop in gone.crops]
     assert holders(settings.data, *crops) == {"log", "gallery", "trainer", "spool"}
     assert found(log, settings) == others | {gone.id}
@@ -97,8 +99,8 @@ def test_two_nodes_on_kafka_agree_and_one_that_was_away_catches_up(settings, kaf
         publish_clusters(log, clusters := scenes.site(4))
         assert found(log, one) == found(log, other) == {each.id for each in clusters}
         with (
-            closing(Gallery(one.data)) as gallery,
-            closing(Identities(one.data)) as identities,
+            Gallery(one.data) as gallery,
+            Identities(one.data) as identities,
             monkeypatch.context() as patch,
         ):
             if not tombstones:  # as when the broker has since dropped them
@@ -144,7 +146,7 @@ def test_an_identity_is_shown_before_it_is_erased(log, settings):
 @pytest.mark.parametrize("on_kafka", [False, True])
 def test_a_fast_clock_erases_no_footage_that_is_yet_to_come(settings, request, monkeypatch, on_kafka):
     settings = settings.model_copy(update=request.getfixturevalue("kafka") if on_kafka else {})
-    with open_log(settings) as log, closing(Gallery(settings.data)) as gallery, monkeypatch.context() as patch:
+    with open_log(settings) as log, Gallery(settings.data) as gallery, monkeypatch.context() as patch:
         now = time.time()
         patch.setattr(time, "time", lambda: now + 3600)
         log.expire()
@@ -157,10 +159,10 @@ def test_erasing_frees_space_on_a_full_disk(settings, small_disk):
     settings, rng = settings.model_copy(update={"data": small_disk / "site"}), np.random.default_rng(0)
     crop = Crop(0, encode_jpeg(rng.integers(0, 255, (256, 256, 3), np.uint8)))
     clusters = [Cluster(str(number), f"cam{number % 2}", "", number, number, (crop,)) for number in range(200)]
-    with open_log(settings) as log, closing(Gallery(settings.data)) as gallery:
+    with open_log(settings) as log, Gallery(settings.data) as gallery:
         log.expire()
         publish_clusters(log, clusters[:80])
-        gallery.follow(log)
+        store_clusters_and_apply_erasures(log, gallery)
         publish_clusters(log, clusters[80:])
     with suppress(OSError):
         (small_disk / "other").write_bytes(bytes(40_000_000 + 2**21))

@@ -1,7 +1,6 @@
 """Expiry under clocks that are right, wrong and mended."""
 
 import time
-from contextlib import closing
 from functools import partial
 
 import pytest
@@ -16,6 +15,7 @@ from passerby.core.privacy.retention import expire_folder
 from passerby.core.records import ModelChoice, encode
 from passerby.core.storage.clock import DAY, _advanced, _expiry, _State
 from passerby.serving.search.node import Node
+from passerby.serving.search.queries import PictureQuery
 from passerby.trainer.online.loop import train
 from passerby.trainer.refine.job import refine
 from running import answer, passerby
@@ -46,7 +46,7 @@ def search(log, settings, lasting=False):
     """How many clusters are found, and how many are stored."""
     with Node(log, settings, lasting) as node:
         node.catch_up()
-        found = node.search([scenes.photo(1, 1)], Asker("test"), limit=99).matches
+        found = node.search(PictureQuery([scenes.photo(1, 1)]), Asker("test"), limit=99).matches
         assert len(node.gallery.newest()) == len(found)
         assert node.gallery.count() == len(log.held(Topic.CLUSTERS))
         return len(found), node.gallery.count()
@@ -119,7 +119,7 @@ def test_shortening_says_what_will_go_and_only_the_command_does_it(log, settings
     assert "deletes 3 of 4 clusters" in passerby("retention", 1, *site, code=1, input="").stderr
     assert serve(log, settings) == (4, 4)
     assert answer("retention", 1, "--yes", *site) == {"days": 1, "clusters": 4, "past": 3, "clock_in_doubt": False}
-    with closing(Gallery(settings.data)) as gallery:
+    with Gallery(settings.data) as gallery:
         assert (gallery.count(), len(log.held(Topic.CLUSTERS))) == (1, 1)
 
 

@@ -9,11 +9,11 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import scenes
+from passerby.core.errors import BadVideo
 from passerby.core.settings import Camera
 from passerby.ingest.pipeline import ingest
 from passerby.ingest.sources.arguments import configured_source, parse_sources
 from passerby.ingest.sources.live import LiveVideo
-from passerby.ingest.sources.video import BadVideo
 from running import background, eventually, free_port, listening
 from servers import MEDIAMTX, PASSWORD, require
 

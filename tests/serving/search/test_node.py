@@ -1,27 +1,27 @@
-import time
-from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import scenes
 from passerby.core.errors import PasserbyError
-from passerby.core.gallery.clusters import SCHEMA, Gallery, _add_sightings
+from passerby.core.gallery.clusters import Gallery
 from passerby.core.log import Topic
 from passerby.core.log.cluster_topic import publish_clusters
 from passerby.core.models.embedder import Backbone
 from passerby.core.models.registry import Models
+from passerby.core.models.versions import Versions
 from passerby.core.privacy.audit import Asker
-from passerby.core.records import encode
+from passerby.core.privacy.erasure import Target, erase, store_clusters_and_apply_erasures
+from passerby.core.records import ModelChoice
 from passerby.core.storage.database import Database
-from passerby.serving.http.tokens import Tokens
 from passerby.serving.search.node import Node
+from passerby.serving.search.queries import PictureQuery, QueryEmbedding
 
 
 def found(log, settings):
     with Node(log, settings) as node:
         node.catch_up()
-        return node.search([scenes.photo(2, 400)], Asker("test"), limit=100)[1]
+        return node.search(PictureQuery([scenes.photo(2, 400)]), Asker("test"), limit=100)[1]
 
 
 def test_changes_in_the_log_reach_the_gallery_once(log, settings):
@@ -52,11 +52,11 @@ def test_every_answer_during_a_swap_is_whole_and_from_one_model(log, settings, b
     query, answers = scenes.photo(2, 999), []
     with Node(log, settings, lasting=True) as node:
         node.catch_up()
-        before = node.search([query], Asker("test"))
+        before = node.search(PictureQuery([query]), Asker("test"))
         turned = replace(base.head, projection=np.roll(base.head.projection, 1, axis=0))
         Models(log, settings).publish(replace(base, head=turned), 0, 0, {})
         while node._step():
-            answers.append(node.search([query], Asker("test")))
+            answers.append(node.search(PictureQuery([query]), Asker("test")))
     assert len(answers) > 3
     assert answers[:-1] == [before] * (len(answers) - 1)
     assert (answers[-1][0] != "base", len(answers[-1][1])) == (True, 10)
@@ -93,41 +93,11 @@ def test_a_restart_loads_the_snapshot_and_a_damaged_one_is_rebuilt(log, settings
     assert found(log, settings) == before
     assert "damaged" in caplog.text
     log.put(Topic.CLUSTERS, clusters[0].id, None)
-    with closing(Gallery(settings.data)) as gallery:
-        gallery.follow(log)
+    with Gallery(settings.data) as gallery:
+        store_clusters_and_apply_erasures(log, gallery)
         gallery.take_removed()
     with Node(log, settings, lasting=True) as node:
         assert node.indexed == 9
-
-
-def test_a_format_1_gallery_opens_whole(log, settings, base):
-    clusters = scenes.site(3)
-    with closing(Database(settings.data / "gallery.sqlite", SCHEMA)) as old:
-        for number, cluster in enumerate(clusters, 1):
-            record = {name: value for name, value in vars(cluster).items() if name != "imported_as"}
-            mean = base.backbone([crop.jpeg for crop in cluster.crops]).mean(0).tobytes()
-            old.rows("INSERT INTO clusters VALUES (?, ?, ?, ?)", [number, cluster.id, time.time(), encode(record)])
-            old.rows("INSERT INTO features VALUES (?, ?, ?, ?)", [number, base.backbone.sha256, cluster.camera, mean])
-    log.put(Topic.TOKENS, "old", {"name": "old", "sha256": "", "created": 0})
-    matches = found(log, settings)
-    assert {(each.cluster, each.camera) for each in matches} == {(each.id, each.camera) for each in clusters}
-    assert (matches[0].cluster, Tokens(log).all()["old"].role) == (clusters[4].id, "operator")
-
-
-def test_a_format_2_gallery_and_model_open_whole(log, settings, base):
-    clusters, newer = scenes.site(3), {"path", "frame_size", "may_be_thing"}
-    with closing(Database(settings.data / "gallery.sqlite", SCHEMA)) as old:
-        for number, cluster in enumerate(clusters, 1):
-            record = {name: value for name, value in vars(cluster).items() if name not in newer}
-            old.rows("INSERT INTO clusters VALUES (?, ?, ?, ?)", [number, cluster.id, time.time(), encode(record)])
-    with closing(Database(settings.data / "gallery.sqlite", SCHEMA, [_add_sightings])) as old:
-        old.put("calibration", encode(("label", 6, {"clusters": 6, "best_strangers": [0.5]})))
-    version = Models(log, settings).publish(base, 0, 0, {"held_back": 0.5})
-    log.put(Topic.MODELS, version.name, dict(list(vars(version).items())[:7]))
-    assert {(each.cluster, each.model) for each in found(log, settings)} == {
-        (each.id, version.name) for each in clusters
-    }
-    assert Models(log, settings).versions().champion == version.name
 
 
 def test_short_reads_are_not_taken_for_having_caught_up(log, settings, monkeypatch):
@@ -138,3 +108,53 @@ def test_short_reads_are_not_taken_for_having_caught_up(log, settings, monkeypat
         while not node.caught_up:
             node._step()
         assert node.indexed == 10
+
+
+class Mirror:
+    """A second embedding space: the base model, with its dimensions in reverse order."""
+
+    def __init__(self, base):
+        head = replace(base.head, projection=base.head.projection[:, ::-1].copy())
+        self.model = replace(base, head=head, space="mirror")
+
+    def versions(self):
+        return Versions(ModelChoice(), {})
+
+    def load(self, name=None, reuse=None):
+        return self.model
+
+
+class VectorQuery:
+    space = "mirror"
+
+    def __init__(self, vector):
+        self.vector = vector
+
+    def embed(self, model):
+        return QueryEmbedding(self.vector)
+
+
+def test_a_second_space_is_searched_by_any_query_and_outlives_a_swap_in_the_first(log, settings, base):
+    publish_clusters(log, clusters := scenes.site(5, cameras=1))
+    mirror = Mirror(base)
+    query = VectorQuery(mirror.model([clusters[3].crops[0].jpeg])[0])
+    with Node(log, settings, other_spaces={"mirror": mirror}) as node:
+        node.catch_up()
+        assert node.search(query, Asker("test")).matches[0].cluster == clusters[3].id
+        retrained = Backbone(base.backbone.onnx + b"\x32\x01x", 1)  # the same graph with a doc string
+        version = Models(log, settings).publish(replace(base, backbone=retrained), 0, 0, {})
+        node.catch_up()
+        assert (node.model, node.search(query, Asker("test")).model) == (version.name, "base")
+        assert set(node.gallery.features.keys()) == {retrained.sha256, f"mirror:{base.backbone.sha256}"}
+        assert len(list(settings.data.glob("index.*"))) == 2
+
+        erase(Target([clusters[3].id]), Asker("test"), log, node.gallery, node.identities)
+        assert not list(settings.data.glob("index.*"))
+        node.catch_up()
+        assert [len(space.current.index) for space in node.spaces.values()] == [4, 4]
+
+
+def test_a_gallery_of_an_unreleased_format_is_refused_with_the_fix(log, settings):
+    Database(settings.data / "gallery.sqlite", "SELECT 1").close()
+    with pytest.raises(PasserbyError, match=r"format 1.*Delete it"):
+        found(log, settings)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pytest
 import scenes
-from passerby.core.gallery.clusters import EVERYTHING, Filter
+from passerby.core.gallery.cluster_info import EVERYTHING, Filter
 from passerby.core.gallery.index import Index
 from passerby.core.images import encode_jpeg
 from passerby.core.log import Topic, open_log
@@ -22,6 +22,7 @@ from passerby.serving.search.calibration import Calibration, _fit_strangers, _lo
 from passerby.serving.search.calibration_trials import Trials
 from passerby.serving.search.identity_map import IdentityMap
 from passerby.serving.search.node import Node
+from passerby.serving.search.queries import PictureQuery
 from passerby.serving.search.ranking import find_candidates
 from passerby.trainer.online.loop import train
 from passerby.trainer.refine.job import refine
@@ -62,7 +63,7 @@ def node(home):
 def likely(node, person, **options):
     return {
         each.cluster
-        for each in node.search([scenes.photo(person, 77_777)], ASKER, limit=99, **options).matches
+        for each in node.search(PictureQuery([scenes.photo(person, 77_777)]), ASKER, limit=99, **options).matches
         if each.likely
     }
 
@@ -71,7 +72,9 @@ def test_people_who_are_there_are_likely_and_strangers_seldom_are(node, home):
     found = {person: matches for person in range(12) if (matches := likely(node, person))}
     assert len(found) >= 10
     assert found == {person: set(home[1][person]) for person in found}
-    verdicts = [node.search([scenes.photo(person, 1, person % 2)], ASKER).verdict for person in range(100, 200)]
+    verdicts = [
+        node.search(PictureQuery([scenes.photo(person, 1, person % 2)]), ASKER).verdict for person in range(100, 200)
+    ]
     assert verdicts.count("likely") <= 15
     assert (verdicts.count("none") >= 25, "possible" in verdicts) == (True, True)
 
@@ -83,13 +86,13 @@ def test_someone_is_still_likely_before_their_sightings_have_an_identity(node):
 
 
 def test_a_filter_never_turns_someone_who_is_there_into_nobody(node):
-    result = node.search([scenes.photo(11, 77_777)], ASKER, only=Filter(until=scenes.START + 500))
+    result = node.search(PictureQuery([scenes.photo(11, 77_777)]), ASKER, only=Filter(until=scenes.START + 500))
     assert (result.verdict, len(result.matches)) == ("possible", 6)
 
 
 @pytest.mark.parametrize("level", [0, 128, 255])
 def test_a_blank_picture_matches_nobody(node, level):
-    assert node.search([np.full((128, 64, 3), level, np.uint8)], ASKER).verdict == "none"
+    assert node.search(PictureQuery([np.full((128, 64, 3), level, np.uint8)]), ASKER).verdict == "none"
 
 
 def test_a_small_site_or_a_model_that_knows_everyone_cannot_tell(log, settings, base):
@@ -98,7 +101,7 @@ def test_a_small_site_or_a_model_that_knows_everyone_cannot_tell(log, settings, 
     def verdicts():
         with Node(log, settings) as node:
             node.catch_up()
-            return {node.search(picture, ASKER).verdict for picture in (theirs, [scenes.photo(500, 9)])}
+            return {node.search(PictureQuery(picture), ASKER).verdict for picture in (theirs, [scenes.photo(500, 9)])}
 
     publish_clusters(log, scenes.site(3, cameras=1))
     assert verdicts() == {"possible"}
@@ -121,7 +124,7 @@ def test_a_model_that_has_read_only_part_of_the_log_is_still_calibrated(home, lo
     Models(log, settings).publish(model, 0, 0, {})
     with Node(log, settings) as node:
         node.catch_up()
-        assert node.search([scenes.photo(3, 77_777)], ASKER).matches[0].false_match_rate is not None
+        assert node.search(PictureQuery([scenes.photo(3, 77_777)]), ASKER).matches[0].false_match_rate is not None
 
 
 def test_a_false_match_rate_falls_with_the_score_and_rises_with_the_people_searched():
@@ -157,7 +160,7 @@ def test_neighbours_lift_a_sighting_that_has_no_identity_yet():
 
 def test_confirmed_and_rejected_sightings_rank_again_at_once(node, home):
     theirs, stranger = home[1][3], [scenes.photo(150, 1)]
-    result = node.search(stranger, ASKER, confirmed=theirs[:2], rejected=theirs[2:3], limit=99)
+    result = node.search(PictureQuery(stranger), ASKER, confirmed=theirs[:2], rejected=theirs[2:3], limit=99)
     assert {each.cluster for each in result.matches[:7]} == {*theirs[:2], *theirs[3:]}
     assert [each.confirmed for each in result.matches[:3]] == [True, True, None]
     last = result.matches[-1]
@@ -168,9 +171,11 @@ def test_stored_answers_hold_in_every_later_search_until_they_are_withdrawn(node
     theirs, in_other_clothes = home[1][3], home[1][7][0]
     node.answers.give(Answer(theirs[0], in_other_clothes, True))
     assert likely(node, 3) == {*theirs, in_other_clothes}
-    assert not any(each.confirmed for each in node.search([scenes.photo(3, 77_777)], ASKER).matches)
+    assert not any(each.confirmed for each in node.search(PictureQuery([scenes.photo(3, 77_777)]), ASKER).matches)
     best = next(
-        each.cluster for each in node.search([scenes.photo(3, 77_777)], ASKER).matches if each.cluster in theirs[2:]
+        each.cluster
+        for each in node.search(PictureQuery([scenes.photo(3, 77_777)]), ASKER).matches
+        if each.cluster in theirs[2:]
     )
     node.answers.give(Answer(theirs[0], best, False))
     node.answers.give(Answer(best, theirs[1], False))
@@ -225,16 +230,16 @@ def test_a_thing_is_in_no_identity_and_is_listed_only_when_it_is_what_was_asked_
     assert set(refine(log, settings).identities) == {each.id for each in people}
     with Node(log, settings) as node:
         node.catch_up()
-        assert len(node.search([scenes.photo(7, 1)], ASKER, limit=99).matches) == 12
-        assert node.search([encode_jpeg(scenes.photo(40, 9001))], ASKER).matches[0].cluster == asleep.id
+        assert len(node.search(PictureQuery([scenes.photo(7, 1)]), ASKER, limit=99).matches) == 12
+        assert node.search(PictureQuery([encode_jpeg(scenes.photo(40, 9001))]), ASKER).matches[0].cluster == asleep.id
 
 
 def test_someone_who_lay_still_is_found_on_a_site_that_is_too_small_to_tell(log, settings):
     publish_clusters(log, [*scenes.site(2, cameras=1), asleep := replace(scenes.cluster(40, 9000), may_be_thing=True)])
     with Node(log, settings) as node:
         node.catch_up()
-        assert node.search([scenes.photo(40, 9001)], ASKER).matches[0].cluster == asleep.id
-        assert len(node.search([scenes.photo(1, 1)], ASKER).matches) == 2
+        assert node.search(PictureQuery([scenes.photo(40, 9001)]), ASKER).matches[0].cluster == asleep.id
+        assert len(node.search(PictureQuery([scenes.photo(1, 1)]), ASKER).matches) == 2
 
 
 def test_someone_who_is_split_in_two_does_not_raise_the_bar_for_everyone():

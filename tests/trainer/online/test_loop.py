@@ -109,7 +109,7 @@ def test_a_model_that_could_not_be_published_is_offered_again(log, settings, mon
         return publish(*arguments)
 
     monkeypatch.setattr(Models, "publish", flaky)
-    monkeypatch.setattr("passerby.core.workers.RETRY_SECONDS", 0)
+    monkeypatch.setattr("passerby.core.retry.RETRY_SECONDS", 0)
     publish_clusters(log, scenes.site(30))
     assert train(log, settings, deadline=time.monotonic() + 120, stop=stop).published
 

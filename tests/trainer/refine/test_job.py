@@ -1,5 +1,4 @@
 import csv
-from contextlib import closing
 from dataclasses import replace
 from itertools import combinations
 
@@ -9,7 +8,7 @@ import scenes
 from hypothesis import given
 from hypothesis import strategies as st
 from passerby.core.errors import PasserbyError
-from passerby.core.gallery.clusters import Filter, Sighting
+from passerby.core.gallery.cluster_info import Filter, Sighting
 from passerby.core.gallery.identities import Identities
 from passerby.core.linking.constraints import Constraints
 from passerby.core.linking.separation import Separation
@@ -40,7 +39,7 @@ def visits(people=6, times=3):
 
 
 def published(log, settings, clusters):
-    with closing(Identities(settings.data / "another reader")) as identities:
+    with Identities(settings.data / "another reader") as identities:
         identities.follow(log)
         return identities.of(each.id for each in clusters)
 

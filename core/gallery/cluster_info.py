@@ -1,0 +1,52 @@
+"""A cluster as the gallery lists it, and the filter that selects clusters by camera and time."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..timestamps import iso
+
+
+class Sighting(NamedTuple):
+    """A cluster without its pictures."""
+
+    number: int
+    id: str
+    camera: str
+    track: str
+    start: float
+    end: float
+    crops: int
+    imported_as: str
+    beside: tuple[str, ...] | None
+    path: bytes = b""
+    frame_size: tuple[int, int] | None = None
+    may_be_thing: bool = False
+
+
+def without_things(sightings: Sequence[Sighting]) -> list[Sighting]:
+    """Leaves out tracks that may be things. One that moved at last was someone all along."""
+    moved = {(each.camera, each.track) for each in sightings if not each.may_be_thing}
+    return [each for each in sightings if (each.camera, each.track) in moved]
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Clusters on any of these cameras (all, if there are none) that overlap a span of time."""
+
+    cameras: tuple[str, ...] = ()
+    since: float = -math.inf
+    until: float = math.inf
+
+    def keeps(self, camera: str, start: float, end: float) -> bool:
+        return (not self.cameras or camera in self.cameras) and end >= self.since and start <= self.until
+
+    def in_words(self) -> str:
+        """To follow "seen". Empty if it keeps everything."""
+        cameras = f" on {' or '.join(map(repr, self.cameras))}" if self.cameras else ""
+        since = f" from {iso(self.since)}" if self.since > -math.inf else ""
+        return cameras + since + (f" until {iso(self.until)}" if self.until < math.inf else "")
+
+
+EVERYTHING = Filter()
