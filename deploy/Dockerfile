@@ -8,7 +8,7 @@ ARG TORCH_INDEX=""
 ENV PIP_NO_CACHE_DIR=1
 RUN python -m venv /opt/passerby
 ENV PATH=/opt/passerby/bin:$PATH
-RUN if [ -n "$TORCH_INDEX" ]; then pip install --index-url "$TORCH_INDEX" "torch<2.15" torchvision; fi
+RUN if [ -n "$TORCH_INDEX" ]; then pip install --index-url "$TORCH_INDEX" torch torchvision; fi
 COPY . /source
 RUN pip install /source
 

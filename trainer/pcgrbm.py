@@ -2,9 +2,10 @@
 
 import json
 import math
+from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import safetensors.numpy
@@ -12,42 +13,50 @@ import torch
 from safetensors import safe_open
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval
+from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor
+from torch.optim.sgd import sgd
 
 from .pcgrbm_pairs import Pairs
 
-NEAREST_FOCUS = 1.5  # the power by which close cannot-links outweigh far ones
-FLOOR = 0.1  # of the mean cannot-link distance, so that one wrong pair cannot take over
-FEW_PAIRS = 50
-INPUT_NOISE = 0.4
-FIRST_SPREAD = 0.7  # of the hidden units' inputs: on the sigmoid's straight part
+# These were chosen on digits, faces and person embeddings, with other draws than benchmarks/pcgrbm.py scores.
+CANNOT_LINK_POWER = 1.5  # of the power mean; a higher one lets the closest cannot-links dominate more
+DISTANCE_FLOOR = 0.1  # of the mean cannot-link distance, added to each so that one wrong pair cannot take over
+PRIOR_PAIRS = 50  # with this many must-links, the constraints have a quarter of their weight
+INPUT_NOISE = 0.4  # standard deviations, added to the inputs of the constraint term
+INITIAL_SPREAD = 0.7  # of the hidden units' inputs at the start: on the sigmoid's straight part
 MOMENTUM = 0.9
 DIVERGED_ERROR = 1e3  # times the first reconstruction error
 LEARNT = ("mean_", "scale_", "weights_", "visible_bias_", "hidden_bias_")
 
 
-def constraint_gradient(
-    weights: Tensor, hidden_bias: Tensor, visible: Tensor, must: Tensor, cannot: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The gradient of log(J_M / J_C) for the weights and the hidden bias.
-
-    J_M is the mean squared distance between the hidden units of `must` pairs. J_C is a power mean of the
-    same for `cannot` pairs, which the closest dominate. Pairs are k x 2 rows of `visible`.
-    """
+def contrastive_divergence(
+    weights: Tensor, visible_bias: Tensor, hidden_bias: Tensor, visible: Tensor, generator: torch.Generator
+) -> tuple[list[Tensor], float]:
+    """CD-1 for Gaussian visible units: each parameter's gradient, summed over rows; and the reconstruction error."""
     hidden = torch.sigmoid(visible @ weights + hidden_bias)
+    sampled = (torch.rand(hidden.shape, generator=generator) < hidden).float()
+    reconstructed = sampled @ weights.T + visible_bias
+    hidden_again = torch.sigmoid(reconstructed @ weights + hidden_bias)
+    error = reconstructed - visible
+    gradients = [reconstructed.T @ hidden_again - visible.T @ hidden, error.sum(0), (hidden_again - hidden).sum(0)]
+    return gradients, float(error.square().mean())
+
+
+def constraint_loss(hidden: Tensor, must: Tensor, cannot: Tensor) -> Tensor:
+    """log(J_M / J_C), for k x 2 rows of `hidden`.
+
+    J_M is the mean squared distance of the must-link pairs. J_C is a power mean of the same for the cannot-link pairs,
+    which the closest ones dominate.
+    """
     first, second = torch.cat([must, cannot]).T
-    differences = hidden[first] - hidden[second]
-    near, far = differences.square().sum(1).split([len(must), len(cannot)])
-    floored = far + FLOOR * far.mean() + 1e-9
-    push = (-NEAREST_FOCUS * floored.log()).softmax(0) / floored
-    slopes = torch.cat([(1 / (near.sum() + 1e-9)).expand(len(near)), -push - FLOOR * push.mean()])
-    by_pair = 2 * slopes[:, None] * differences
-    by_hidden = torch.zeros_like(hidden).index_add_(0, first, by_pair).index_add_(0, second, by_pair, alpha=-1)
-    by_input = by_hidden * hidden * (1 - hidden)
-    return visible.T @ by_input, by_input.sum(0)
+    distances = (hidden.index_select(0, first) - hidden.index_select(0, second)).square().sum(1)
+    near, far = distances.split([len(must), len(cannot)])
+    far = far + DISTANCE_FLOOR * far.mean() + 1e-9
+    log_j_m = ((near.sum() + 1e-9) / len(near)).log()
+    log_j_c = -((-CANNOT_LINK_POWER * far.log()).logsumexp(0) - math.log(len(far))) / CANNOT_LINK_POWER
+    return log_j_m - log_j_c
 
 
 class PCGRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -61,15 +70,6 @@ class PCGRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         batch_size: rows for CD-1, and must-link pairs, in a step. It has four times as many cannot-links.
         random_state: as everywhere in scikit-learn.
     """
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "n_components": [Interval(Integral, 1, None, closed="left")],
-        "constraint_share": [Interval(Real, 0, 1, closed="both")],
-        "learning_rate": [Interval(Real, 0, None, closed="neither")],
-        "n_steps": [Interval(Integral, 0, None, closed="left")],
-        "batch_size": [Interval(Integral, 1, None, closed="left")],
-        "random_state": ["random_state"],
-    }
 
     def __init__(
         self,
@@ -86,7 +86,7 @@ class PCGRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, *, must_link: Any = None, cannot_link: Any = None) -> Self:
         """`y` has a label for each row, or -1 where it is unknown. Links are k x 2 row numbers."""
-        self._validate_params()
+        self._check_parameters()
         X = validate_data(self, X, dtype=[np.float64, np.float32])
         pairs = Pairs(len(X), y, must_link, cannot_link)
         self.mean_, spread = X.mean(0, dtype=np.float64), X.std(0, dtype=np.float64)
@@ -140,41 +140,37 @@ class PCGRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def _standard(self, X: np.ndarray) -> np.ndarray:
         return (X - self.mean_.astype(X.dtype)) / self.scale_.astype(X.dtype)
 
+    def _check_parameters(self) -> None:
+        try:
+            for name, least in (("n_components", 1), ("n_steps", 0), ("batch_size", 1)):
+                check_scalar(getattr(self, name), name, Integral, min_val=least)
+            check_scalar(self.constraint_share, "constraint_share", Real, min_val=0, max_val=1)
+            check_scalar(self.learning_rate, "learning_rate", Real, min_val=0, include_boundaries="neither")
+        except TypeError as error:
+            raise ValueError(str(error)) from None
+
+    @torch.inference_mode(False)  # which also turns gradients on, whatever the caller's mode
     def _train(self, data: Tensor, pairs: Pairs, rng: np.random.Generator) -> list[Tensor]:
+        """The update: SGD with momentum, on a weighted sum of CD-1's gradient and the constraint loss's."""
         generator, width = torch.Generator().manual_seed(int(rng.integers(2**62))), data.shape[1]
-        learnt = [
-            _first_weights(data, self.n_components, rng),
-            data.new_zeros(width),
-            data.new_zeros(self.n_components),
-        ]
-        weights, visible_bias, hidden_bias = learnt
-        velocities, first_error = [torch.zeros_like(each) for each in learnt], None
-        # A handful of pairs would be learnt by heart, so they earn their weight by their number.
-        pull = self.constraint_share * (pairs.must_count / (pairs.must_count + FEW_PAIRS)) ** 2
+        weights, hidden_bias = _initial_weights(data, self.n_components, rng), data.new_zeros(self.n_components)
+        visible_bias = data.new_zeros(width)
+        learnt = [weights, visible_bias, hidden_bias]
+        momenta: list[Tensor | None] = [None] * len(learnt)
+        cd_weight = (1 - self.constraint_share) / (self.batch_size * width)
+        # A handful of pairs would be overfitted, so their weight grows with their number.
+        constraint_weight = self.constraint_share * (pairs.must_count / (pairs.must_count + PRIOR_PAIRS)) ** 2
+        first_error = None
         for step in range(self.n_steps):
             visible = data[rng.integers(len(data), size=self.batch_size)]
-            hidden = torch.sigmoid(visible @ weights + hidden_bias)
-            sampled = (torch.rand(hidden.shape, generator=generator) < hidden).float()
-            rebuilt = sampled @ weights.T + visible_bias
-            again = torch.sigmoid(rebuilt @ weights + hidden_bias)
-            share = (1 - self.constraint_share) / (self.batch_size * width)  # CD-1, for each row and input
-            gradients = [
-                share * (rebuilt.T @ again - visible.T @ hidden),
-                share * (rebuilt - visible).sum(0),
-                share * (again - hidden).sum(0),
-            ]
+            gradients, error = contrastive_divergence(weights, visible_bias, hidden_bias, visible, generator)
+            gradients = [cd_weight * each for each in gradients]
             if pairs:
                 must, cannot = pairs.draw(self.batch_size, 4 * self.batch_size, rng)
-                rows, places = torch.from_numpy(np.concatenate([must, cannot])).unique(return_inverse=True)
-                noisy = data[rows] + INPUT_NOISE * torch.randn(len(rows), width, generator=generator)
-                by_weights, by_bias = constraint_gradient(
-                    weights, hidden_bias, noisy, *places.split([len(must), len(cannot)])
-                )
-                gradients[0] += pull * by_weights
-                gradients[2] += pull * by_bias
-            for parameter, velocity, gradient in zip(learnt, velocities, gradients):
-                parameter.sub_(velocity.mul_(MOMENTUM).add_(gradient), alpha=self.learning_rate)
-            error = float((rebuilt - visible).square().mean())
+                by_weights, by_bias = _constraint_gradients(weights, hidden_bias, data, must, cannot, generator)
+                gradients[0] += constraint_weight * by_weights
+                gradients[2] += constraint_weight * by_bias
+            _sgd_step(learnt, gradients, momenta, lr=self.learning_rate)
             first_error = first_error or error + 1
             if not (error < DIVERGED_ERROR * first_error and math.isfinite(weights.sum())):
                 raise FloatingPointError(
@@ -183,11 +179,25 @@ class PCGRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return learnt
 
 
-def _first_weights(data: Tensor, units: int, rng: np.random.Generator) -> Tensor:
+# torch.optim's functional form. Its SGD class imports the compiler, which takes longer than most fits.
+_sgd_step = partial(sgd, momentum=MOMENTUM, weight_decay=0, dampening=0, nesterov=False, maximize=False)
+
+
+def _constraint_gradients(
+    weights: Tensor, hidden_bias: Tensor, data: Tensor, must: np.ndarray, cannot: np.ndarray, generator: torch.Generator
+) -> tuple[Tensor, ...]:
+    rows, places = torch.from_numpy(np.concatenate([must, cannot])).unique(return_inverse=True)
+    noisy = data[rows] + INPUT_NOISE * torch.randn(len(rows), data.shape[1], generator=generator)
+    weights, hidden_bias = weights.detach().requires_grad_(), hidden_bias.detach().requires_grad_()
+    loss = constraint_loss(torch.sigmoid(noisy @ weights + hidden_bias), *places.split([len(must), len(cannot)]))
+    return torch.autograd.grad(loss, (weights, hidden_bias))
+
+
+def _initial_weights(data: Tensor, units: int, rng: np.random.Generator) -> Tensor:
     """A random rotation of the data's main directions, so that training starts with its distances nearly intact."""
     sample = data[rng.permutation(len(data))[: 8 * units]].numpy()
     directions = (
         np.linalg.svd(sample, full_matrices=False)[2][:units] if data.shape[1] > units else np.eye(data.shape[1])
     )
     weights = directions.T @ np.linalg.qr(rng.standard_normal((units, len(directions))))[0].T
-    return torch.from_numpy(weights * FIRST_SPREAD / max((sample @ weights).std(), 1e-3)).float()
+    return torch.from_numpy(weights * INITIAL_SPREAD / max((sample @ weights).std(), 1e-3)).float()

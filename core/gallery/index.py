@@ -236,11 +236,14 @@ class Index:
         return min(probes * 5 // 4, _lists(self._codes))  # with a margin for the trial's luck, and for growth
 
 
-def neighbours(vectors: np.ndarray, count: int, threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
-    """For each unit row, the cosines and rows of the `count` nearest others, best first."""
+def neighbours(vectors: np.ndarray, count: int, threads: int = 1, exact: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """For each unit row, the cosines and rows of its `count` nearest others, best first.
+
+    Many rows are searched approximately, unless `exact` is set.
+    """
     vectors = np.ascontiguousarray(vectors, np.float32)
     faiss.omp_set_num_threads(threads)
-    if len(vectors) <= EXACT_UP_TO:
+    if exact or len(vectors) <= EXACT_UP_TO:
         scores, rows = faiss.knn(vectors, vectors, count + 1, faiss.METRIC_INNER_PRODUCT)
     else:
         index = Index(vectors.shape[1])

@@ -20,6 +20,7 @@ from .versions import APPEARANCE
 PIXEL_MEAN = np.array([0.485, 0.456, 0.406], np.float32).reshape(3, 1, 1) * 255
 PIXEL_SPREAD = np.array([0.229, 0.224, 0.225], np.float32).reshape(3, 1, 1) * 255
 TIGHTER = (0.04, 0.09)  # of the height and the width, off each side
+EXPORT_TOLERANCE = 1e-4  # relative; two exporters' features differ by about 1e-6
 CROPS_PER_UPDATE = 512
 CROPS_PER_RUN = 4  # more would spill out of the processor's cache
 
@@ -71,6 +72,14 @@ class Backbone:
         with ThreadPoolExecutor(self._threads) as workers:
             list(workers.map(fill, starts))
         return features
+
+    def is_equivalent_to(self, other: "Backbone") -> bool:
+        """Whether both give the same features up to rounding, as two exports of one set of weights do."""
+        if (self.height, self.width, self.features) != (other.height, other.width, other.features):
+            return False
+        crops = list(np.random.default_rng(0).integers(0, 256, (CROPS_PER_RUN, 16, 8, 3), np.uint8))
+        ours, theirs = self(crops), other(crops)
+        return bool(np.linalg.norm(ours - theirs) <= EXPORT_TOLERANCE * np.linalg.norm(ours))
 
     def _some(self, pictures: Sequence[Picture]) -> np.ndarray:
         crops = [fit_to(picture, self.height, self.width) for picture in pictures]

@@ -1,9 +1,6 @@
 """The trainable backbone: any timm model, pooled into one row of features. Importing this loads torch."""
 
-import copy
-import io
 import math
-import warnings
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -18,7 +15,8 @@ from torch.nn import functional
 
 from ..errors import DownloadFailed, PasserbyError, first_line
 from ..settings import Settings
-from .weights import local_backbone_weights
+from .onnx_export import to_onnx
+from .weights import EXPORT_REVISION, local_backbone_weights
 
 STRIPES = 8
 CENTRE_SPREAD = 0.25  # of the width; a crop's sides are mostly background
@@ -31,6 +29,7 @@ class Network(nn.Module):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self.size = (settings.crop_height, settings.crop_width)
+        self._architecture = f"{settings.architecture}, revision {EXPORT_REVISION}, timm {timm.__version__}"
         self.body: Any = _pretrained(settings)
         self._rescaling = _rescaling(self.body.pretrained_cfg)
         stages = self.body.feature_info
@@ -59,18 +58,7 @@ class Network(nn.Module):
         return self
 
     def to_onnx(self) -> bytes:
-        file: Any = io.BytesIO()
-        with warnings.catch_warnings(action="ignore"):
-            torch.onnx.export(
-                copy.deepcopy(self).cpu().eval(),
-                (torch.zeros(2, 3, *self.size),),
-                file,
-                input_names=["pixels"],
-                output_names=["features"],
-                dynamic_axes={"pixels": {0: "crops"}, "features": {0: "crops"}},
-                dynamo=False,  # the tracing exporter takes a second, and this runs after every round of training
-            )
-        return file.getvalue()
+        return to_onnx(self, self.size, self._architecture)
 
     def _maps(self, pixels: Tensor) -> list[Tensor]:
         if self._rescaling:

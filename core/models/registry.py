@@ -17,9 +17,7 @@ from ..storage.files import atomic_write, private_folder, sha256_of
 from .embedder import Backbone, Embedder, Head, folds_from_bytes, folds_to_bytes
 from .onnx_runtime import read_onnx
 from .versions import BASE, CHOICE_KEY, Versions, read_versions
-from .weights import cache_folder, local_backbone_weights
-
-EXPORT_REVISION = 3  # raise it when Network's output changes, so that cached exports are not used
+from .weights import EXPORT_REVISION, cache_folder, local_backbone_weights
 
 
 def base_model(settings: Settings) -> Embedder:

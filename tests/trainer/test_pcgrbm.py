@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 from passerby.trainer import PCGRBM
-from passerby.trainer.pcgrbm import FLOOR, NEAREST_FOCUS, constraint_gradient
+from passerby.trainer.pcgrbm import CANNOT_LINK_POWER, DISTANCE_FLOOR, constraint_loss
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -29,14 +29,26 @@ def nuisance(rows=400):
     ), people
 
 
-def test_the_constraint_gradient_is_autograds():
+def test_the_constraint_loss_is_the_log_ratio_of_a_mean_and_a_power_mean():
     torch.manual_seed(0)
-    weights, bias = (torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in [(6, 5), (5,)])
-    visible, must, cannot = torch.randn(12, 6, dtype=torch.float64), *torch.randint(12, (20, 2)).split([7, 13])
-    hidden = torch.sigmoid(visible @ weights + bias)
+    hidden, must, cannot = torch.rand(12, 5, dtype=torch.float64), *torch.randint(12, (20, 2)).split([7, 13])
     near, far = ((hidden[pairs[:, 0]] - hidden[pairs[:, 1]]).square().sum(1) for pairs in (must, cannot))
-    (near.mean() / ((far + FLOOR * far.mean()) ** -NEAREST_FOCUS).mean() ** (-1 / NEAREST_FOCUS)).log().backward()
-    torch.testing.assert_close(constraint_gradient(weights, bias, visible, must, cannot), (weights.grad, bias.grad))
+    power_mean = ((far + DISTANCE_FLOOR * far.mean()) ** -CANNOT_LINK_POWER).mean() ** (-1 / CANNOT_LINK_POWER)
+    torch.testing.assert_close(constraint_loss(hidden, must, cannot), (near.mean() / power_mean).log())
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_it_fits_where_the_caller_has_turned_gradients_off(mode):
+    machine, (points, people) = PCGRBM(8, n_steps=5, random_state=0), nuisance(50)
+    expected = machine.fit_transform(points, people)
+    with mode():
+        assert np.array_equal(machine.fit_transform(points, people), expected)
+
+
+@pytest.mark.parametrize("bad", [{"n_components": 0}, {"n_steps": 1.5}, {"constraint_share": 2}, {"learning_rate": 0}])
+def test_a_bad_parameter_is_named(bad):
+    with pytest.raises(ValueError, match=next(iter(bad))):
+        PCGRBM(**bad).fit(np.eye(3))
 
 
 @parametrize_with_checks([PCGRBM(8, n_steps=3, batch_size=16)])

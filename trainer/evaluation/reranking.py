@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-NEIGHBOURS = 20
-SMOOTHING_NEIGHBOURS = 6
-ORIGINAL_WEIGHT = 0.3
-ROWS_AT_ONCE = 512
+from ...core.gallery.index import neighbours
+
+NEIGHBOURS = 20  # the paper's k1
+SMOOTHING_NEIGHBOURS = 6  # its k2
+ORIGINAL_WEIGHT = 0.3  # its lambda
 
 
 def reranked(queries: np.ndarray, gallery: np.ndarray) -> Iterator[np.ndarray]:
     """A row of similarities to the gallery for each query. Each depends on all the other pictures."""
     everyone = np.concatenate([queries, gallery])
-    nearest = _nearest(everyone, min(NEIGHBOURS + 1, len(everyone)))
+    others = neighbours(everyone, min(NEIGHBOURS, len(everyone) - 1), exact=True)[1]
+    nearest = np.column_stack([np.arange(len(everyone)), others])  # the paper counts a picture as its own neighbour
     mutual, half = _mutual(nearest), _mutual(nearest[:, : NEIGHBOURS // 2 + 1])
     # A neighbour brings its own close neighbours along, if two thirds of them are in the set already.
     shared = (mutual @ half.T).multiply(mutual).multiply(1 / half.sum(1).clip(1)[None]).tocsr()
@@ -31,15 +33,6 @@ def reranked(queries: np.ndarray, gallery: np.ndarray) -> Iterator[np.ndarray]:
         others = by_neighbour[:, code.indices].tocoo()
         overlap = np.bincount(others.row, np.minimum(others.data, code.data[others.col]), len(gallery))
         yield (1 - ORIGINAL_WEIGHT) * overlap / (2 - overlap) + ORIGINAL_WEIGHT * (gallery @ query)
-
-
-def _nearest(vectors: np.ndarray, count: int) -> np.ndarray:
-    blocks = []
-    for start in range(0, len(vectors), ROWS_AT_ONCE):
-        distances = -vectors[start : start + ROWS_AT_ONCE] @ vectors.T
-        closest = np.argpartition(distances, count - 1)[:, :count]
-        blocks.append(np.take_along_axis(closest, np.take_along_axis(distances, closest, 1).argsort(1), 1))
-    return np.concatenate(blocks)
 
 
 def _graph(nearest: np.ndarray) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from timm.utils.model_ema import ModelEmaV3
 from torch import Tensor, nn
 from torch.nn.functional import batch_norm, dropout, normalize
 
@@ -18,7 +19,9 @@ from .loss_step import Exercise, Lesson
 from .process_group import Team
 
 WEIGHT_DECAY = 0.01
-TEACHER_HASTE = 3  # early on, the teacher averages the last third or so of all steps
+TEACHER_WARMUP = (
+    3  # the momentum is at most step / (step + 3), so early on the teacher averages the last third of all steps
+)
 MIN_BATCH = 4  # batch statistics of fewer crops are noise
 GPU_CROPS_PER_RUN = 256
 
@@ -31,9 +34,11 @@ class Tuner:
         network: Any = Network(settings)
         self._student = _Model(network.to(team.device, memory_format=torch.channels_last), projection_shape)
         self._student.to(team.device)
-        self._teacher = copy.deepcopy(self._student).eval().requires_grad_(False)
-        self._learnt = [parameter for parameter in self._student.parameters() if parameter.requires_grad]
-        groups = [{"params": [each for each in self._learnt if each is not self._student.projection]}]
+        self._average = ModelEmaV3(
+            self._student, settings.teacher_momentum, use_warmup=True, warmup_gamma=TEACHER_WARMUP, warmup_power=1
+        )
+        self._teacher: Any = self._average.module.requires_grad_(False)
+        groups = [{"params": [each for each in network.parameters() if each.requires_grad]}]
         self._optimiser = torch.optim.AdamW(
             [*groups, {"params": [self._student.projection]}], weight_decay=WEIGHT_DECAY, fused=True
         )
@@ -86,32 +91,32 @@ class Tuner:
         exercise = Exercise(lesson, settings, rng, team.device)
         for model in (self._student, self._teacher):
             model.projection.data.copy_(torch.from_numpy(projection))
-        averaged = [
-            [each for each in model.state_dict().values() if each.is_floating_point()]
-            for model in (self._teacher, self._student)
-        ]
-        self._student.train()
+        student = team.data_parallel(self._student.train())
         trained = 0
         while (share := team.from_leader(pace(trained))) is not None:
             self.steps += 1
             share *= min(1, self.steps / max(settings.warmup_steps, 1))
             for group, rate in zip(self._optimiser.param_groups, (settings.learning_rate, HEAD_LEARNING_RATE)):
                 group["lr"] = rate * share
-            self._optimiser.zero_grad(set_to_none=team.size == 1)
+            self._optimiser.zero_grad()
             crops = exercise.batches.draw()
             if len(crops) >= MIN_BATCH:
                 pictures = [fit_to(lesson.material.jpegs[crop], *self._student.network.size) for crop in crops]
                 pixels = self._to_device(network_input(np.stack([augment(picture, rng) for picture in pictures])))
-                exercise.backward(self._student(pixels, settings.dropout), crops, "backbone")
-            if team.size > 1:
-                for parameter in self._learnt:
-                    parameter.grad = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
-                team.average([parameter.grad for parameter in self._learnt if parameter.grad is not None])
+                exercise.backward(student(pixels, settings.dropout), crops, "backbone")
+            elif team.size > 1:
+                self._send_zero_gradient(student)
             self._optimiser.step()
             trained += max(len(crops), MIN_BATCH) * team.size
-            for teacher, student in zip(*averaged):
-                teacher.lerp_(student, max(1 - settings.teacher_momentum, TEACHER_HASTE / (self.steps + TEACHER_HASTE)))
+            self._average.update(self._student, self.steps + 1)  # timm counts from one step later
         return self._teacher.projection.detach().cpu().numpy().copy(), trained
+
+    def _send_zero_gradient(self, student: nn.Module) -> None:
+        """The other processes wait for a gradient from this one, even when it has no batch."""
+        blank = self._to_device(np.zeros((2, 3, *self._student.network.size), np.float32))
+        self._student.eval()  # so that the running statistics do not take in the blank
+        (0 * student(blank, 0).sum()).backward()
+        self._student.train()
 
     def _pair(self) -> nn.Module:
         return nn.ModuleDict({"student": self._student, "teacher": self._teacher})

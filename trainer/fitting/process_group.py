@@ -3,13 +3,13 @@
 import ctypes
 import os
 import platform
-from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
 import torch
 import torch.distributed as distributed
-from torch import Tensor
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
 
 from ...core.errors import PasserbyError
 from ...core.settings import Settings
@@ -36,12 +36,11 @@ class Team:
             distributed.broadcast_object_list(box, device=torch.device("cpu"))
         return box[0]
 
-    def average(self, tensors: Sequence[Tensor]) -> None:
-        if self.size > 1:
-            flat = torch.cat([tensor.reshape(-1) for tensor in tensors]) / self.size
-            distributed.all_reduce(flat)
-            for tensor, part in zip(tensors, flat.split([tensor.numel() for tensor in tensors])):
-                tensor.copy_(part.view(tensor.shape))
+    def data_parallel(self, model: nn.Module) -> nn.Module:
+        """A model whose gradients are averaged over the processes. All of them must call this together."""
+        if self.size == 1:
+            return model
+        return DistributedDataParallel(model, broadcast_buffers=False, find_unused_parameters=True)
 
     def close(self) -> None:
         if self.size > 1:

@@ -24,7 +24,11 @@ class Promotion:
         """A candidate that passes waits for `publish`, in place of any earlier one."""
         versions = self._models.versions()
         self._loaded = {name: self._load(name, candidate) for name in {versions.champion, versions.newest}}
-        judgement = gate.judge(candidate, self._loaded[versions.champion], self._loaded[versions.newest], self._base)
+        newest = self._loaded[versions.newest]
+        if candidate.backbone.sha256 != newest.backbone.sha256 and candidate.backbone.is_equivalent_to(newest.backbone):
+            # Another version of torch exported the same weights. Nodes need not embed their galleries again for that.
+            candidate = replace(candidate, backbone=newest.backbone)
+        judgement = gate.judge(candidate, self._loaded[versions.champion], newest, self._base)
         if judgement.verdict.passed and self._best_waiting and gate.is_worse(candidate, self._best_waiting[1]):
             verdict = replace(judgement.verdict, passed=False, reason="it is worse than an earlier one of this run")
             judgement = Judgement(verdict, is_worse=True)

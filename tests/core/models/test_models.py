@@ -131,3 +131,15 @@ def test_a_cuda_build_that_falls_back_to_the_cpu_is_found_out(base, monkeypatch)
     loaded.clear()
     monkeypatch.setattr("passerby.core.models.devices._device", "cpu")
     assert (onnx_session(base.backbone.onnx, "").get_providers(), loaded) == ([CPU], [])
+
+
+def test_an_export_has_the_networks_present_weights_and_no_paths(base):
+    torch.manual_seed(0)
+    model, crops = Network(Settings()).eval(), np.stack([scenes.photo(person, 0) for person in range(3)])
+    for tensor in model.state_dict().values():
+        if tensor.is_floating_point():
+            tensor.mul_(1 + 0.02 * torch.randn_like(tensor))
+    exported = Backbone(model.to_onnx(), 1)
+    np.testing.assert_allclose(exported(list(crops)), model(torch.from_numpy(network_input(crops))).detach(), atol=2e-3)
+    assert not exported.is_equivalent_to(base.backbone)
+    assert b"site-packages" not in exported.onnx

@@ -7,7 +7,7 @@ import pytest
 import scenes
 from passerby.core.images import encode_jpeg
 from passerby.core.log.cluster_topic import Arrival
-from passerby.core.models.embedder import Fold
+from passerby.core.models.embedder import Backbone, Fold
 from passerby.core.models.registry import Models
 from passerby.core.progress import SILENT
 from passerby.core.records import Cluster, Crop
@@ -158,3 +158,12 @@ def test_the_pool_is_bounded_and_keeps_the_newest_the_past_and_quiet_cameras():
     assert pool.add([Arrival("4999", bare(4999), 0), Arrival("4998", None, 0)]) == []
     pool.trim(Expiry(5000, 4997, 4997))
     assert list(pool.members) == ["4997", "4999"]
+
+
+def test_the_same_weights_exported_again_are_no_new_backbone(exam, base, log, settings):
+    models = Models(log, settings)
+    models.publish(base, 0, 0, {})
+    again = Backbone(base.backbone.onnx + b"\x32\x01x", 1)  # the same graph with a doc string
+    promotion = Promotion(models, base, SILENT)
+    assert promotion.judge(Gate([exam]), replace(base, name="candidate", backbone=again)).verdict.passed
+    assert models.load(promotion.publish(0, 0)).backbone.sha256 == base.backbone.sha256 != again.sha256

@@ -170,7 +170,7 @@ def test_it_learns_from_labelled_people(log, settings, base, labelled, unlabelle
 @pytest.mark.filterwarnings("ignore")
 def test_a_head_is_learnt_on_a_users_own_frozen_model(log, settings, tmp_path):
     own = torch.nn.Sequential(torch.nn.AvgPool2d(8), torch.nn.Flatten())
-    torch.onnx.export(own, (torch.zeros(1, 3, 64, 32),), path := tmp_path / "own.onnx", dynamo=False)
+    torch.onnx.export(own, (torch.zeros(1, 3, 64, 32),), path := tmp_path / "own.onnx", external_data=False)
     settings = changed(settings, backbone=str(path), **BACKBONE)
     before = Models(log, settings).load()
     publish_clusters(log, scenes.site(60))
