@@ -17,18 +17,19 @@ from market import identified, read
 from measuring import report
 from passerby.core.groups import numbered, sum_by
 from passerby.core.log import Topic, open_log
-from passerby.core.models.embedder import Embedder, Head, unit
+from passerby.core.models.embedder import Embedder, Head, l2_normalise
 from passerby.core.models.registry import base_model
 from passerby.core.records import Cluster
 from passerby.core.settings import Settings
 from passerby.ingest.importing import import_manifest
 from passerby.trainer import TCP
 from passerby.trainer.evaluation.ranking import rank
-from passerby.trainer.fitting.backbone import Tuner
-from passerby.trainer.fitting.batches import Batches
-from passerby.trainer.fitting.head import BATCH_FACTOR, MOST_DROPOUT, ROUNDS, STEPS_PER_ROUND, fit_head
-from passerby.trainer.fitting.process_group import Team
-from passerby.trainer.fitting.training_set import LabelledCrops, Material
+from passerby.trainer.fitting.backbone import BackboneTrainer
+from passerby.trainer.fitting.batches import BatchSampler
+from passerby.trainer.fitting.head import BATCH_FACTOR, MAX_DROPOUT, ROUNDS, STEPS_PER_ROUND, fit_head
+from passerby.trainer.fitting.process_group import ProcessGroup
+from passerby.trainer.fitting.training_set import TrainingSet
+from passerby.trainer.labelled import LabelledCrops
 from sklearn.cluster import DBSCAN
 from torch import Tensor
 from torch.nn.functional import cross_entropy, dropout, normalize, softplus
@@ -55,17 +56,17 @@ class Study:
             self.clusters = list(log.table(Topic.CLUSTERS, Cluster).values())
         person_of = dict(line.split(",") for line in (stream / "truth.csv").read_text().split()[1:])
         by_picture = {Path(row["path"]).read_bytes(): person_of[row["track"]] for row in read(stream / "stream.csv")}
-        self.material = Material(self.clusters, LabelledCrops(), settings.cluster_gap_seconds)
-        self.truth = numbered([by_picture[jpeg] for jpeg in self.material.jpegs])
-        self.tracks = self.material.cluster_of
+        self.training_set = TrainingSet(self.clusters, LabelledCrops(), settings.cluster_gap_seconds)
+        self.truth = numbered([by_picture[jpeg] for jpeg in self.training_set.jpegs])
+        self.tracks = self.training_set.cluster_of
         backbone = base_model(settings).backbone
-        self.features = backbone(self.material.jpegs)
+        self.features = backbone(self.training_set.jpegs)
         self.tests = [
             (rows, backbone([Path(row["path"]) for row in rows]))
             for rows in (read(stream / "query.csv"), read(stream / "gallery.csv"))
         ]
         self.plain = Head((), self.features.mean(0)[None], self.features.std(0)[None] + 1e-3, np.zeros(0))
-        self.standard = torch.from_numpy(self.plain.standardise(self.features, self.material.cameras))
+        self.standard = torch.from_numpy(self.plain.standardise(self.features, self.training_set.cameras))
 
     def score(self, name: str, learn: Callable[[int], Head]) -> None:
         scores = []
@@ -85,18 +86,18 @@ class Study:
         return np.where(labels < people // 4, labels, -1)
 
     def ours(self, seed: int, labels: np.ndarray | None = None, **changes: object) -> Head:
-        settings, material, features = Settings(**changes), self.material, self.features
+        settings, training_set, features = Settings(**changes), self.training_set, self.features
         if labels is not None:
             known = np.flatnonzero(labels >= 0)
             labelled = LabelledCrops(
-                [b""] * len(known), list(map(str, labels[known])), [material.cameras[crop] for crop in known]
+                [b""] * len(known), list(map(str, labels[known])), [training_set.cameras[crop] for crop in known]
             )
             rest = [self.clusters[index] for index in np.unique(self.tracks[labels < 0])]
-            material, features = (
-                Material(rest, labelled, settings.cluster_gap_seconds),
+            training_set, features = (
+                TrainingSet(rest, labelled, settings.cluster_gap_seconds),
                 np.concatenate([features[labels < 0], features[known]]),
             )
-        return fit_head(material, features, None, settings, np.random.default_rng(seed), lambda: True)[0]
+        return fit_head(training_set, features, None, settings, np.random.default_rng(seed), lambda: True)[0]
 
     def baseline(
         self, seed: int, labels: np.ndarray | None, loss: str | None, start: Head | None = None, steps: int = STEPS
@@ -109,10 +110,10 @@ class Study:
         layer = TCP(256, classes, Settings().scale, leave_one_out=False)
         if classes:
             centres = sum_by(labels[known], normalize(self.standard[known] @ projection.detach()).numpy())
-            layer.anchors.data = Settings().scale * torch.from_numpy(unit(centres))
+            layer.anchors.data = Settings().scale * torch.from_numpy(l2_normalise(centres))
         # A labelled crop stands alone here, so that no unlabelled batch draws it.
         groups = numbered(np.where(labels < 0, self.tracks, -1 - np.arange(len(labels))).tolist())
-        batches = Batches(self.material, groups, Settings(), rng)
+        batches = BatchSampler(self.training_set, groups, Settings(), rng)
         optimiser = torch.optim.Adam(
             [{"params": [projection]}, {"params": layer.anchors, "lr": 3e-2}], BASELINE_LEARNING_RATE
         )
@@ -123,7 +124,7 @@ class Study:
                 np.concatenate([labels[labelled], classes + numbered(groups[unlabelled].tolist())])
             )
             vectors = normalize(
-                dropout(self.standard[np.concatenate([labelled, unlabelled])], MOST_DROPOUT) @ projection
+                dropout(self.standard[np.concatenate([labelled, unlabelled])], MAX_DROPOUT) @ projection
             )
             optimiser.zero_grad()
             (
@@ -137,7 +138,7 @@ class Study:
     def self_training(self, seed: int) -> Head:
         """Half of the steps on the labelled quarter; then its clusters of all the tracks stand in for labels."""
         first = self.baseline(seed, self.quarter(seed), None, steps=STEPS // 2)
-        tracks = unit(sum_by(self.tracks, first(self.features, self.material.cameras)))
+        tracks = l2_normalise(sum_by(self.tracks, first(self.features, self.training_set.cameras)))
         distances = (1 - tracks @ tracks.T).clip(0)
         radius = float(np.median(np.partition(distances, 1)[:, 1]))
         found = DBSCAN(radius, min_samples=1, metric="precomputed").fit_predict(distances)
@@ -150,16 +151,16 @@ class Study:
         for seed in SEEDS:
             torch.manual_seed(seed)
             settings, paces = Settings(seed=seed), iter([1.0] * steps)
-            head, lesson = fit_head(
-                self.material, self.features, None, settings, np.random.default_rng(seed), lambda: True
+            head, pseudo_labels = fit_head(
+                self.training_set, self.features, None, settings, np.random.default_rng(seed), lambda: True
             )
-            tuner = Tuner(settings, Team(settings), head.projection.shape)
-            tuner.train(lesson, head.projection, lambda _, paces=paces: next(paces, None))
-            state = tuner.state()
+            backbone_trainer = BackboneTrainer(settings, ProcessGroup(settings), head.projection.shape)
+            backbone_trainer.train(pseudo_labels, head.projection, lambda _, paces=paces: next(paces, None))
+            state = backbone_trainer.state()
             for role, results in scores.items():
-                tuner.restore({name: state[name.replace("teacher.", f"{role}.")] for name in state})
-                backbone = tuner.backbone()
-                sample = backbone(self.material.jpegs[::10])
+                backbone_trainer.restore({name: state[name.replace("teacher.", f"{role}.")] for name in state})
+                backbone = backbone_trainer.backbone()
+                sample = backbone(self.training_set.jpegs[::10])
                 head = Head((), sample.mean(0)[None], sample.std(0)[None], state[f"{role}.projection"].numpy())
                 queries, gallery = (
                     Embedder(role, backbone, head)([Path(row["path"]) for row in rows]) for rows in tests
@@ -171,8 +172,8 @@ class Study:
     def conflicts(self, gap_seconds: float, batches: int = 1000) -> None:
         """How many batches of 48 tracks, the paper's size, hold one person twice."""
         settings = Settings(cluster_gap_seconds=gap_seconds, clusters_per_batch=48)
-        material = Material(self.clusters, LabelledCrops(), gap_seconds)
-        source = Batches(material, self.tracks, settings, np.random.default_rng(0))
+        training_set = TrainingSet(self.clusters, LabelledCrops(), gap_seconds)
+        source = BatchSampler(training_set, self.tracks, settings, np.random.default_rng(0))
         drawn = [source.draw() for _ in range(batches)]
         counts = np.array([(len(set(self.tracks[crops])), len(set(self.truth[crops]))) for crops in drawn])
         tracks, people = counts.T

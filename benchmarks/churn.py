@@ -18,8 +18,8 @@ import numpy as np
 from measuring import PASSERBY, free_port, report, running, wait_until_ready
 from passerby.core.log import Topic, open_log
 from passerby.core.log.cluster_topic import publish_clusters
-from passerby.core.models.registry import Models
-from passerby.core.records import Cluster, spread
+from passerby.core.models.registry import ModelRegistry
+from passerby.core.records import Cluster, evenly_spaced
 from passerby.core.settings import Settings
 from passerby.serving.client import ApiError, Client
 from passerby.serving.http.tokens import Tokens
@@ -33,7 +33,8 @@ if __name__ == "__main__":
     with open_log(trained := Settings(data=options.data)) as source:
         clusters = source.table(Topic.CLUSTERS, Cluster)
         waiting = [
-            Models(source, trained).load(name) for name in spread(list(Models(source, trained).versions().kept), 4)
+            ModelRegistry(source, trained).load(name)
+            for name in evenly_spaced(list(ModelRegistry(source, trained).versions().kept), 4)
         ]
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -48,7 +49,7 @@ if __name__ == "__main__":
 
         def swap() -> None:
             model = waiting.pop(0)
-            served[Models(log, settings).publish(model, 0, 0, {}).name] = model
+            served[ModelRegistry(log, settings).publish(model, 0, 0, {}).name] = model
 
         @cache
         def vector(version: str, name: str, crops: int) -> np.ndarray:

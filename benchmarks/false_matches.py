@@ -12,8 +12,8 @@ import numpy as np
 from market import read, write
 from measuring import passerby, report
 from passerby.core.log import open_log
-from passerby.core.models.registry import Models
-from passerby.core.privacy.audit import Asker
+from passerby.core.models.registry import ModelRegistry
+from passerby.core.privacy.audit import Requester
 from passerby.core.settings import Settings
 from passerby.serving.search.node import Node
 from passerby.serving.search.queries import PictureQuery
@@ -34,16 +34,16 @@ def false_matches(stream: Path, data: Path, scratch: Path) -> None:
         tracks.append({"path": row["path"], "camera": row["camera"], "time": f"{time:.2f}", "track": last[3]})
     trained, settings = Settings(data=data), Settings(data=scratch / "site")
     with open_log(trained) as source, open_log(settings) as log:
-        Models(log, settings).publish(Models(source, trained).load(), 0, 0, {})
+        ModelRegistry(log, settings).publish(ModelRegistry(source, trained).load(), 0, 0, {})
         passerby("import", write(scratch / "gallery.csv", tracks), "--data", settings.data)
         passerby("refine", "--data", settings.data)
         with Node(log, settings) as node:
             node.catch_up()
             person, outcomes = {each.id: each.imported_as.split("-")[0] for each in node.gallery.newest()}, []
             for row in queries:
-                matches = node.search(PictureQuery([Path(row["path"])], [row["camera"]]), Asker("benchmark"), limit=20)[
-                    1
-                ]
+                matches = node.search(
+                    PictureQuery([Path(row["path"])], [row["camera"]]), Requester("benchmark"), limit=20
+                )[1]
                 right = [each for each in matches if person[each.cluster] == row["person"]]
                 elsewhere = [each for each in right if each.camera != row["camera"]]
                 outcomes.append(

@@ -15,7 +15,7 @@ import numpy as np
 from measuring import passerby, report, video_in
 from passerby.core.images import cut_out
 from passerby.core.log import Topic, open_log
-from passerby.core.models.registry import Models
+from passerby.core.models.registry import ModelRegistry
 from passerby.core.records import Cluster, Crop
 from passerby.core.settings import Settings
 from passerby.ingest.sources.arguments import parse_sources
@@ -59,7 +59,7 @@ if __name__ == "__main__":
         passerby("run", video_in(clip), "--once", "--start", 0, "--data", data)
         with open_log(settings := Settings(data=Path(data))) as log:
             clusters = list(log.table(Topic.CLUSTERS, Cluster).values())
-            models = [Models(log, settings).load(name) for name in ("base", None)]
+            models = [ModelRegistry(log, settings).load(name) for name in ("base", None)]
     labels, camera = Labels(clip), clusters[0].camera
     people = [np.array([labels.person_in(crop) for crop in cluster.crops]) for cluster in clusters]
     report(clusters=len(clusters), of_one_person=float(np.mean([len(set(each) - {NOBODY}) <= 1 for each in people])))

@@ -14,15 +14,17 @@ from measuring import report
 from passerby.core.images import encode_jpeg
 from passerby.core.log import open_log
 from passerby.core.models.embedder import Embedder
-from passerby.core.models.registry import Models
+from passerby.core.models.registry import ModelRegistry
 from passerby.core.records import Cluster
 from passerby.core.settings import Settings
 from passerby.trainer.evaluation.ranking import rank
-from passerby.trainer.fitting.process_group import Team
-from passerby.trainer.fitting.training_set import LabelledCrops, Material
+from passerby.trainer.fitting.process_group import ProcessGroup
+from passerby.trainer.fitting.training_set import TrainingSet
+from passerby.trainer.labelled import LabelledCrops
 from passerby.trainer.online.checkpoint import Checkpoint
-from passerby.trainer.online.gate import Gate, HeldBackExam
+from passerby.trainer.online.gate import Gate
 from passerby.trainer.online.learner import Learner
+from passerby.trainer.online.validation_tasks import HeldOutRetrieval
 from scipy.stats import spearmanr
 
 BAD_TRAINING_CROPS = 3000
@@ -36,11 +38,11 @@ def with_pictures(clusters: list[Cluster], jpegs: list[bytes]) -> list[Cluster]:
 
 def trained_on(clusters: list[Cluster], settings: Settings, base: Embedder) -> Embedder | None:
     """The candidate after one short round of the trainer's own steps; None if they diverged."""
-    learner = Learner(settings, Team(settings), base, None)
-    material = Material(clusters, LabelledCrops(), settings.cluster_gap_seconds)
-    if first := learner.fit_head(clusters, material, lambda: True):
+    learner = Learner(settings, ProcessGroup(settings), base, None)
+    training_set = TrainingSet(clusters, LabelledCrops(), settings.cluster_gap_seconds)
+    if first := learner.fit_head(clusters, training_set, lambda: True):
         learner.train_backbone(first[1], lambda trained: 1 if trained < BAD_TRAINING_CROPS else None)
-    fitted = learner.fit_head(clusters, material, lambda: True)
+    fitted = learner.fit_head(clusters, training_set, lambda: True)
     return fitted and fitted[0]
 
 
@@ -63,15 +65,15 @@ if __name__ == "__main__":
 
     settings, rng = Settings(data=options.data), np.random.default_rng(0)
     checkpoint = Checkpoint(options.data)
-    clusters, tracks = checkpoint.pool(settings.pool_clusters).clusters, set(checkpoint.standing().held_back)
+    clusters, tracks = checkpoint.pool(settings.pool_clusters).clusters, set(checkpoint.state().held_back)
     learnt, held = ([each for each in clusters if (each.track in tracks) == wanted] for wanted in (False, True))
-    exam = HeldBackExam(held, learnt, settings.cluster_gap_seconds)
+    task = HeldOutRetrieval(held, learnt, settings.cluster_gap_seconds)
     with open_log(settings) as log:
-        models = Models(log, settings)
+        models = ModelRegistry(log, settings)
         kept = list(models.versions().kept)
         chosen = np.unique(np.linspace(0, len(kept) - 1, options.versions).round().astype(int))
         run = [models.load(name) for name in ("base", *(kept[index] for index in chosen))]
-    scores = [(float(exam.marks(model).mean()), true_map(model)) for model in run]
+    scores = [(float(task.scores(model).mean()), true_map(model)) for model in run]
     for model, (score, accuracy) in zip(run, scores):
         report(model=model.name, gate_score=score, mAP=accuracy)
     report(rank_correlation=float(spearmanr(scores).statistic))
@@ -88,9 +90,9 @@ if __name__ == "__main__":
         if not (candidate := trained_on(clusters, settings.model_copy(update=changes), run[0])):
             report(training=name, diverged=True)
             continue
-        gate = Gate([exam])
+        gate = Gate([task])
         verdicts = {
-            f"passes_against_{model.name}": gate.judge(candidate, model, model, run[0]).verdict for model in run[:2]
+            f"passes_against_{model.name}": gate.evaluate(candidate, model, model, run[0]).verdict for model in run[:2]
         }
         passed = {against: verdict.passed for against, verdict in verdicts.items()}
         report(training=name, **next(iter(verdicts.values())).scores, mAP=true_map(candidate), **passed)

@@ -14,7 +14,7 @@ from pathlib import Path
 from market import read, write
 from measuring import PASSERBY, free_port, measure, passerby, report, running, video_in, wait_until_ready
 from passerby.core.log import open_log
-from passerby.core.privacy.audit import Asker
+from passerby.core.privacy.audit import Requester
 from passerby.core.settings import Settings
 from passerby.serving.client import Client
 from passerby.serving.http.tokens import Tokens
@@ -55,7 +55,7 @@ def time_all(clip: Path, rows: list[dict[str, str]], size: int, scratch: Path) -
             size=size,
             clusters=node.indexed,
             python="search",
-            seconds=median_seconds(lambda: node.search(PictureQuery([query]), Asker("benchmark"))),
+            seconds=median_seconds(lambda: node.search(PictureQuery([query]), Requester("benchmark"))),
         )
     with (
         running(*PASSERBY, "serve", "--port", port, "--data", settings.data),

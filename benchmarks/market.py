@@ -20,7 +20,7 @@ from passerby.core.log import Topic, open_log
 from passerby.core.log.cluster_topic import publish_clusters
 from passerby.core.records import Cluster
 from passerby.core.settings import Settings
-from passerby.trainer.evaluation.ranking import Identified, rank
+from passerby.trainer.evaluation.ranking import RetrievalLabels, rank
 from prometheus_client import REGISTRY
 from sklearn.metrics import average_precision_score
 
@@ -42,8 +42,8 @@ def write(path: Path, rows: Iterable[dict[str, str]]) -> Path:
     return path
 
 
-def identified(rows: Rows) -> Identified:
-    return Identified.of((row["person"] for row in rows), (row["camera"] for row in rows), range(len(rows)))
+def identified(rows: Rows) -> RetrievalLabels:
+    return RetrievalLabels.of((row["person"] for row in rows), (row["camera"] for row in rows), range(len(rows)))
 
 
 class Experiment:

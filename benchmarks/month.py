@@ -15,10 +15,10 @@ import cv2
 import numpy as np
 from market import read, write
 from passerby.core.images import read_image
-from passerby.trainer.fitting.augment import reframe, relight
+from passerby.trainer.fitting.augment import jitter_box, jitter_colour
 
 DAYS, OPEN_SECONDS = 30, 10 * 3600
-LONGEST_WALK_GAP_SECONDS = 45
+MAX_WALK_GAP_SECONDS = 45
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -30,7 +30,7 @@ if __name__ == "__main__":
     rows, walks = read(options.site / "stream.csv"), defaultdict(list)
     for row in rows:
         theirs, seconds = walks[people[row["track"]]], datetime.fromisoformat(row["time"]).timestamp()
-        if not theirs or seconds - theirs[-1][-1][0] > LONGEST_WALK_GAP_SECONDS:
+        if not theirs or seconds - theirs[-1][-1][0] > MAX_WALK_GAP_SECONDS:
             theirs.append([])
         theirs[-1].append((seconds, row))
     (options.out / "crops").mkdir(parents=True)
@@ -43,7 +43,7 @@ if __name__ == "__main__":
             for number, (place, walk) in enumerate(zip(places, theirs * repeats)):
                 for seconds, row in walk:
                     track, path = f"{row['track']}-{day}-{number}", options.out / f"crops/{len(stream)}.jpg"
-                    cv2.imwrite(path, relight(reframe(pictures[row["path"]], rng), rng))
+                    cv2.imwrite(path, jitter_colour(jitter_box(pictures[row["path"]], rng), rng))
                     time = 1_780_000_000 + 86400 * day + place * slot + seconds - walk[0][0]
                     stream.append({"path": path, "camera": row["camera"], "time": f"{time:.2f}", "track": track})
                     truth[track] = person

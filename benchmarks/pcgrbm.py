@@ -20,7 +20,7 @@ from market import read
 from matplotlib.figure import Figure
 from measuring import report
 from passerby.core.groups import numbered, sum_by
-from passerby.core.models.embedder import unit
+from passerby.core.models.embedder import l2_normalise
 from passerby.core.models.registry import base_model
 from passerby.core.settings import Settings
 from passerby.trainer import PCGRBM
@@ -45,7 +45,7 @@ def paper_sets(faces: Path, stream: Path) -> dict[str, Labelled]:
     people = set(sorted(set(truth.values()), key=int)[-MARKET_PEOPLE:])
     rows = [row for row in read(stream / "stream.csv") if truth[row["track"]] in people]
     tracks = [row["track"] for row in rows]
-    vectors = unit(sum_by(numbered(tracks), base_model(Settings())([Path(row["path"]) for row in rows])))
+    vectors = l2_normalise(sum_by(numbered(tracks), base_model(Settings())([Path(row["path"]) for row in rows])))
     return {
         "digits": datasets.load_digits(return_X_y=True),
         "faces": (np.array(pixels, float), numbered([path.parent for path in files])),

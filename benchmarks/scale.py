@@ -23,13 +23,13 @@ from measuring import PASSERBY, free_port, passerby, report, running, usage, wai
 from passerby.core.gallery.cluster_info import EVERYTHING, Filter
 from passerby.core.gallery.clusters import Gallery
 from passerby.core.gallery.feature_table import FeatureRow
-from passerby.core.gallery.index import Index
+from passerby.core.gallery.index import VectorIndex
 from passerby.core.groups import numbered, sum_by
 from passerby.core.images import encode_jpeg
 from passerby.core.log import open_log
-from passerby.core.log.cluster_topic import Arrival
-from passerby.core.models.embedder import Embedder, unit
-from passerby.core.models.registry import Models
+from passerby.core.log.cluster_topic import ClusterUpdate
+from passerby.core.models.embedder import Embedder, l2_normalise
+from passerby.core.models.registry import ModelRegistry
 from passerby.core.records import Cluster, Crop
 from passerby.core.settings import Settings
 from passerby.serving.http.tokens import Tokens
@@ -41,7 +41,7 @@ QUERIES = 200
 class Crowd:
     def __init__(self, stream: Path, data: Path, count: int) -> None:
         with open_log(settings := Settings(data=data)) as log:
-            self.model: Embedder = Models(log, settings).load()
+            self.model: Embedder = ModelRegistry(log, settings).load()
         self.rows, self.count, self._rng = read(stream / "stream.csv"), count, np.random.default_rng(0)
         if not (cache := data / f"stream-{self.model.name}.npy").exists():
             np.save(cache, self.model([Path(row["path"]) for row in self.rows], [row["camera"] for row in self.rows]))
@@ -50,7 +50,7 @@ class Crowd:
             [row["track"] for row in self.rows],
         )
         tracks, people = (
-            unit(sum_by(numbered(names), np.load(cache))),
+            l2_normalise(sum_by(numbered(names), np.load(cache))),
             numbered([truth[each] for each in dict.fromkeys(names)]),
         )
         centres = sum_by(people, tracks) / np.bincount(people)[:, None]
@@ -64,37 +64,37 @@ class Crowd:
         return self._rng.standard_normal((count, len(self._within)), np.float32) @ self._within
 
     def draw(self, count: int) -> np.ndarray:
-        return unit(self._people[self._rng.integers(len(self._people), size=count)] + self.noise(count))
+        return l2_normalise(self._people[self._rng.integers(len(self._people), size=count)] + self.noise(count))
 
     def build(self, site: Path) -> None:
         head, jpeg = self.model.head, encode_jpeg(np.zeros((16, 8, 3), np.uint8))
         to_features = np.linalg.pinv(head.projection) * head.spreads[-1]
         with open_log(settings := Settings(data=site)) as log, Gallery(site) as gallery:
-            Models(log, settings).publish(self.model, 0, 0, {})
+            ModelRegistry(log, settings).publish(self.model, 0, 0, {})
             for first in range(gallery.count(), self.count, PART):
                 numbers = range(first + 1, first + PART + 1)
                 clusters = [
                     Cluster(f"c{n}", f"cam{n // 2 % 100}", f"t{n}", n, n + 5, (Crop(n, jpeg),)) for n in numbers
                 ]
-                gallery.store([Arrival(each.id, each, time.time()) for each in clusters], {}, {})
+                gallery.store([ClusterUpdate(each.id, each, time.time()) for each in clusters], {}, {})
                 means = (self.draw(PART) @ to_features + head.means[-1]).astype("<f4")
-                swings = (
+                half_differences = (
                     (0.5 * self.noise(PART) @ to_features).astype("<f2") if self.count <= 200_000 else [None] * PART
                 )
-                rows = map(FeatureRow, numbers, [each.camera for each in clusters], means, swings)
+                rows = map(FeatureRow, numbers, [each.camera for each in clusters], means, half_differences)
                 gallery.features.put(self.model.backbone.sha256, rows)
 
 
 def index(crowd: Crowd, _: Path) -> None:
-    ours, exact = Index(dimension := crowd.draw(1).shape[1]), faiss.IndexFlatIP(dimension)
+    ours, exact = VectorIndex(dimension := crowd.draw(1).shape[1]), faiss.IndexFlatIP(dimension)
     for first in range(0, crowd.count, PART):
         rows, vectors = np.arange(first, first + PART), crowd.draw(PART)
         ours.add(rows, vectors, [f"cam{row % 100}" for row in rows], rows, rows)
         exact.add(vectors)
     began, queries, rows = time.perf_counter(), crowd.draw(QUERIES), np.arange(crowd.count)
-    ours.tidy()
+    ours.rebuild_if_due()
     report(build_seconds=time.perf_counter() - began)
-    for name, only, kept in [
+    for name, cluster_filter, kept in [
         ("none", EVERYTHING, None),
         ("one camera of 100", Filter(("cam7",)), rows % 100 == 7),
         (
@@ -106,7 +106,7 @@ def index(crowd: Crowd, _: Path) -> None:
     ]:
         selector = None if kept is None else faiss.IDSelectorBitmap(np.packbits(kept, bitorder="little"))
         parameters, began = faiss.SearchParameters(sel=selector), time.perf_counter()
-        found = [[number for number, _ in ours.search(query, 10, only)[0]] for query in queries]
+        found = [[number for number, _ in ours.search(query, 10, cluster_filter)[0]] for query in queries]
         ours_ms, began = 1000 * (time.perf_counter() - began) / QUERIES, time.perf_counter()
         truth = [exact.search(query[None], 10, params=parameters)[1][0] for query in queries]
         exact_ms = 1000 * (time.perf_counter() - began) / QUERIES
@@ -154,7 +154,7 @@ def node(crowd: Crowd, site: Path) -> None:
                     p95 = np.quantile([ms for each, ms in answers if each == status], 0.95)
                     report(clients=clients, status=status, per_second=count / 10, p95_ms=p95, **usage(server))
             head, began = replace(crowd.model.head, projection=-crowd.model.head.projection), time.perf_counter()
-            name = Models(log, settings).publish(replace(crowd.model, head=head), 0, 0, {}).name
+            name = ModelRegistry(log, settings).publish(replace(crowd.model, head=head), 0, 0, {}).name
             while httpx.get(f"http://127.0.0.1:{port}/v1/status", headers=headers, timeout=60).json()["model"] != name:
                 time.sleep(0.5)
             report(new_head_seconds=time.perf_counter() - began, **usage(server))

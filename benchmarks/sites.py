@@ -19,12 +19,12 @@ from market import Rows, read, write
 from measuring import passerby, report
 from passerby.core.gallery.clusters import Gallery
 from passerby.core.log import open_log
-from passerby.core.privacy.audit import Asker
+from passerby.core.privacy.audit import Requester
 from passerby.core.settings import Settings
 from passerby.serving.search.node import Node
 from passerby.serving.search.queries import PictureQuery
 
-ASKER = Asker("benchmark")
+REQUESTER = Requester("benchmark")
 ANSWERS_IN_A_SEARCH = 10
 STORED_ANSWERS = 200
 QUERIES = 60
@@ -74,7 +74,7 @@ def feedback(site: Path, data: Path) -> None:
             answers: dict[str, list[str]] = {"confirmed": [], "rejected": []}
             for _ in range(ANSWERS_IN_A_SEARCH + 1):
                 matches = node.search(
-                    PictureQuery([Path(row["path"])]), ASKER, limit=wanted + ANSWERS_IN_A_SEARCH, **answers
+                    PictureQuery([Path(row["path"])]), REQUESTER, limit=wanted + ANSWERS_IN_A_SEARCH, **answers
                 ).matches
                 scores.append(np.mean([truth[each.cluster] == row["person"] for each in matches[:wanted]]))
                 asked = next(each.cluster for each in matches if each.confirmed is None)
@@ -92,7 +92,7 @@ def features(site: Path, data: Path) -> None:
         node.catch_up()
         for first in rng.choice(sorted(truth), STORED_ANSWERS):
             pictures, cameras = node.crops_of(first, None)
-            matches = node.search(PictureQuery(pictures, cameras), ASKER, limit=11).matches
+            matches = node.search(PictureQuery(pictures, cameras), REQUESTER, limit=11).matches
             second = rng.choice([each.cluster for each in matches if each.cluster != first])
             answers.append({"first": first, "second": second, "answer": str(truth[first] == truth[second])})
     for options in ((), ("--answers", write(data / "answers.csv", answers))):
@@ -108,7 +108,7 @@ def speed(site: Path, data: Path) -> None:
         seconds = []
         for row in read(site / "query.csv")[:QUERIES]:
             began = time.perf_counter()
-            node.search(PictureQuery([Path(row["path"])]), ASKER)
+            node.search(PictureQuery([Path(row["path"])]), REQUESTER)
             seconds.append(time.perf_counter() - began)
     report(milliseconds=1000 * float(np.median(seconds)))
 

@@ -35,8 +35,8 @@ def detections(options: argparse.Namespace, scratch: Path) -> None:
         (about := configparser.ConfigParser()).read(sequence / "seqinfo.ini")
         rate, found, out = about.getfloat("Sequence", "frameRate"), sequence / "det.txt", scratch / sequence.name
         began = time.perf_counter()
-        times, sightings = track_detections(read_detections(found), rate)
-        write_tracks(out, sightings, times)
+        times, tracked_boxes = track_detections(read_detections(found), rate)
+        write_tracks(out, tracked_boxes, times)
         seconds["python"] += time.perf_counter() - began
         seconds["command"] += passerby("track", "--detections", found, "--fps", rate, "--out", out).seconds
         peer = measure(options.peer[0], "-c", BYTETRACK, found)

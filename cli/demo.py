@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 
 DEMO_DATA = Path("passerby-demo")
 CAMERA, CLIP_FILE = "campus", "campus.avi"
-STRETCH_SECONDS = 70
-SLOW_STRETCH_SECONDS = 20
-QUERY_DELAY_SECONDS = 2
+STRETCH_SECONDS = 70  # of the clip that are ingested
+SLOW_STRETCH_SECONDS = 20  # the same, with DETR
+QUERY_DELAY_SECONDS = 2  # the query is cut from this long after that
 SURE_SHARE = 0.9  # of the best detection's score
 
 

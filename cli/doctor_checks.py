@@ -13,7 +13,7 @@ from ..core.gallery.faiss_build import faiss_build
 from ..core.log import Topic, open_log
 from ..core.models.detectors import detect, load_detector
 from ..core.models.onnx_runtime import CUDA, onnx_session
-from ..core.models.registry import Models, base_model
+from ..core.models.registry import ModelRegistry, base_model
 from ..core.settings import Settings
 from ..core.storage.disk import free_bytes
 from ..core.storage.files import private_folder
@@ -32,8 +32,10 @@ class Finding:
 
 
 def run_checks(arguments: list[str] | None, settings: Settings) -> list[Finding]:
-    given = [(each.camera, lambda each=each: each) for each in (site_sources(arguments, settings) if arguments else [])]
-    sources = given or [(each.name, partial(configured_source, each)) for each in settings.cameras if each.url]
+    if arguments:
+        sources = [(each.camera, lambda each=each: each) for each in site_sources(arguments, settings)]
+    else:  # each is made inside its check, so that one's missing password is only that one's fault
+        sources = [(each.name, partial(configured_source, each)) for each in settings.cameras if each.url]
     with ThreadPoolExecutor(CAMERAS_AT_ONCE) as threads:
         seen = list(
             threads.map(lambda each: _finding(f"camera {each[0]}", partial(_camera, each[1], settings)), sources)
@@ -61,7 +63,7 @@ def _disk(settings: Settings) -> str:
 
 def _log(settings: Settings) -> str:
     with open_log(settings) as log:
-        days, models = log.retention_seconds() / 86400, Models(log, settings)
+        days, models = log.retention_seconds() / 86400, ModelRegistry(log, settings)
         if (settings.retention_days or days) < days - 1e-6 and not log.is_empty(Topic.CLUSTERS):
             raise PasserbyError(
                 f"The site keeps {days:g} days, which is more than retention_days. "
@@ -84,9 +86,9 @@ def _backbone(settings: Settings) -> str:
 def _device(settings: Settings) -> str:
     import onnxruntime
 
-    from ..trainer.fitting.process_group import Team
+    from ..trainer.fitting.process_group import ProcessGroup
 
-    training = Team(settings).device
+    training = ProcessGroup(settings).device
     on_cuda = CUDA in onnx_session(base_model(settings).backbone.onnx, settings.backbone).get_providers()
     if not on_cuda and settings.device != "cpu" and CUDA in onnxruntime.get_available_providers():
         raise PasserbyError("onnxruntime is built for CUDA, but cannot use it. Check the driver, or set device=cpu.")

@@ -12,8 +12,8 @@ from .options import (
     Reason,
     Since,
     Until,
-    asker,
     parse_filter,
+    requester,
     require_site,
     require_writable,
     with_settings,
@@ -36,7 +36,7 @@ def refine(
 ) -> None:
     """Group clusters into identities, and publish them with the camera graph."""
     from ..core.log import open_log
-    from ..core.privacy.audit import note
+    from ..core.privacy.audit import record_audit
     from ..trainer.refine import job
 
     require_site(settings.data, settings.kafka)
@@ -54,7 +54,9 @@ def refine(
         for line in report.contradictions:
             progress.say(line)
         if out:
-            note(log, asker(""), "export", (), report.model, f"the identities of {len(outcome.clusters)} clusters")
+            record_audit(
+                log, requester(""), "export", (), report.model, f"the identities of {len(outcome.clusters)} clusters"
+            )
     if out:
         outcome.write_csv(out)
     if json:
@@ -79,7 +81,7 @@ def answers(
     from ..core.gallery.clusters import Gallery
     from ..core.linking.answers import Answers
     from ..core.log import open_log
-    from ..core.privacy.audit import note
+    from ..core.privacy.audit import record_audit
     from ..core.privacy.erasure import store_clusters_and_apply_erasures
 
     require_site(settings.data, settings.kafka)
@@ -89,13 +91,18 @@ def answers(
     with open_log(settings) as log, Gallery(settings.data) as gallery:
         store = Answers(log).follow()
         if action == "withdraw":
-            store.withdraw(clusters[0], clusters[1], asker(reason))
+            store.withdraw(clusters[0], clusters[1], requester(reason))
             return print_json({"withdrawn": clusters}) if json else print("Withdrawn.")
         while store_clusters_and_apply_erasures(log, gallery):
             pass
         gallery.hide(log.expiry())
         listed = store.listed(gallery, clusters[0] if clusters else None)
-        note(
-            log, asker(reason), "browse", (name for each in listed for name in (each.first, each.second)), "", "answers"
+        record_audit(
+            log,
+            requester(reason),
+            "browse",
+            (name for each in listed for name in (each.first, each.second)),
+            "",
+            "answers",
         )
     print_records([vars(each) for each in listed], json)

@@ -125,7 +125,7 @@ def models(
 ) -> None:
     """List model versions with their scores; pin, unpin, roll back or reset."""
     from ..core.log import open_log
-    from ..core.models.registry import Models
+    from ..core.models.registry import ModelRegistry
 
     require_site(settings.data, settings.kafka)
     if (action == "pin") != (version is not None):
@@ -135,7 +135,7 @@ def models(
     if action == "reset" and not yes:
         raise PasserbyError("A reset deletes every learnt version for good. Add --yes to go ahead.")
     with open_log(settings) as log:
-        store = Models(log, settings)
+        store = ModelRegistry(log, settings)
         if action in ("pin", "unpin"):
             store.pin(version)
         elif action == "rollback":
@@ -157,12 +157,12 @@ def models(
 
 
 def _listed(scores: dict[str, float]) -> str:
-    return ", ".join(f"{exam} {score:.3f}" for exam, score in scores.items())
+    return ", ".join(f"{task} {score:.3f}" for task, score in scores.items())
 
 
 def _chosen_model(settings: "Settings", base: bool, version: str | None) -> "Embedder":
     from ..core.log import open_log
-    from ..core.models.registry import Models, base_model
+    from ..core.models.registry import ModelRegistry, base_model
 
     if base and version:
         raise PasserbyError("--base and --model each choose a model. Give one of them.")
@@ -173,4 +173,4 @@ def _chosen_model(settings: "Settings", base: bool, version: str | None) -> "Emb
     except PasserbyError as error:
         raise PasserbyError(f"{error} For the starting model, add --base.") from None
     with open_log(settings) as log:
-        return Models(log, settings).load(version)
+        return ModelRegistry(log, settings).load(version)

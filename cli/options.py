@@ -14,7 +14,7 @@ from .terminal import Display
 
 if TYPE_CHECKING:
     from ..core.gallery.cluster_info import Filter
-    from ..core.privacy.audit import Asker
+    from ..core.privacy.audit import Requester
     from ..core.settings import Settings
 
 Sources = Annotated[
@@ -84,16 +84,16 @@ def _assignments(texts: list[str]) -> dict[str, str]:
     return {name.strip().replace("-", "_"): value for name, _, value in (text.partition("=") for text in texts)}
 
 
-def moment(text: str | None, flag: str, settings: "Settings") -> float | None:
+def parse_moment(text: str | None, flag: str, settings: "Settings") -> float | None:
     from ..ingest.dates import parse_time
 
     return None if text is None else parse_time(text, flag, settings)
 
 
-def asker(reason: str) -> "Asker":
-    from ..core.privacy.audit import Asker, command_line_user
+def requester(reason: str) -> "Requester":
+    from ..core.privacy.audit import Requester, command_line_user
 
-    return Asker(command_line_user(), reason)
+    return Requester(command_line_user(), reason)
 
 
 def require_writable(path: Path, source: Path | None = None) -> None:
@@ -115,7 +115,7 @@ def parse_filter(
 ) -> "Filter":
     from ..core.gallery.cluster_info import EVERYTHING, Filter
 
-    start, end = moment(since, "--since", settings), moment(until, "--until", settings)
+    start, end = parse_moment(since, "--since", settings), parse_moment(until, "--until", settings)
     window = Filter(tuple(cameras or ()), start or EVERYTHING.since, EVERYTHING.until if end is None else end)
     if window.since > window.until:
         raise PasserbyError("--until is before --since. Swap them.")

@@ -7,13 +7,13 @@ from typer import Argument, Option, echo
 
 from ..core.errors import PasserbyError
 from ..core.timestamps import iso
-from .options import Json, Reason, Since, Until, asker, moment, require_site, with_settings
-from .terminal import agree, print_json, print_records, print_table
+from .options import Json, Reason, Since, Until, parse_moment, requester, require_site, with_settings
+from .terminal import confirm_or_exit, print_json, print_records, print_table
 
 if TYPE_CHECKING:
     from ..core.settings import Settings
 
-MOST_LISTED = 50
+MAX_LISTED = 50
 
 
 @with_settings()
@@ -35,15 +35,19 @@ def erase(
     from ..core.gallery.identities import Identities
     from ..core.log import open_log
     from ..core.privacy import erasure
-    from ..core.records import spread
-    from ..core.storage.disk import room_to_delete
+    from ..core.records import evenly_spaced
+    from ..core.storage.disk import using_reserve_if_full
 
     require_site(settings.data, settings.kafka)
-    target = erasure.Target(
-        cluster or (), identity, camera, moment(since, "--since", settings), moment(until, "--until", settings)
+    target = erasure.ErasureTarget(
+        cluster or (),
+        identity,
+        camera,
+        parse_moment(since, "--since", settings),
+        parse_moment(until, "--until", settings),
     )
     with (
-        room_to_delete(settings.data),
+        using_reserve_if_full(settings.data),
         open_log(settings) as log,
         Gallery(settings.data) as gallery,
         Identities(settings.data) as identities,
@@ -51,12 +55,12 @@ def erase(
         shown = None
         if (target.is_span or identity) and not yes:
             shown = erasure.covered(target, log, gallery, identities)
-            rows = [(each.id, each.camera, iso(each.start), iso(each.end)) for each in spread(shown, MOST_LISTED)]
+            rows = [(each.id, each.camera, iso(each.start), iso(each.end)) for each in evenly_spaced(shown, MAX_LISTED)]
             print_table(["Cluster", "Camera", "Start", "End"], rows, stderr=True)
             guess = " An identity is a guess: check its timeline on the page, or name its clusters." if identity else ""
             some = f", of which {len(rows)} are listed" if len(rows) < len(shown) else ""
-            agree(f"This erases {len(shown):,} clusters for good{some}.{guess}")
-        erased = erasure.erase(target, asker(reason), log, gallery, identities, shown)
+            confirm_or_exit(f"This erases {len(shown):,} clusters for good{some}.{guess}")
+        erased = erasure.erase(target, requester(reason), log, gallery, identities, shown)
     print_json({"erased": len(erased)}) if json else print(f"Erased {len(erased):,} clusters.")
 
 
@@ -74,29 +78,31 @@ def retention(
     """Show or change how long the site keeps pictures."""
     from ..core.log import open_log
     from ..core.privacy.retention import apply_retention, plan_retention
-    from ..core.settings import MOST_RETENTION_DAYS
-    from ..core.storage.disk import room_to_delete
+    from ..core.settings import MAX_RETENTION_DAYS
+    from ..core.storage.disk import using_reserve_if_full
 
-    if days is not None and not 0 < days <= MOST_RETENTION_DAYS:
-        raise PasserbyError(f"{days:g} is no retention. Give days above 0, up to {MOST_RETENTION_DAYS:,}.")
+    if days is not None and not 0 < days <= MAX_RETENTION_DAYS:
+        raise PasserbyError(f"{days:g} is no retention. Give days above 0, up to {MAX_RETENTION_DAYS:,}.")
     require_site(settings.data, settings.kafka)
     changes = days is not None or expire
     with (
-        room_to_delete(settings.data) if changes else nullcontext(),
+        using_reserve_if_full(settings.data) if changes else nullcontext(),
         open_log(settings.model_copy(update={"retention_days": None})) as log,
     ):
         plan = plan_retention(log, days, expire)
         days, held, past, expiry = plan.days, plan.clusters, plan.clusters_past, plan.expiry
         if changes:
             if plan.needs_consent and not yes:
-                agree(f"At {iso(expiry.now)}, keeping {days:g} days deletes {past:,} of {held:,} clusters for good.")
-            apply_retention(log, plan, asker(reason))
+                confirm_or_exit(
+                    f"At {iso(expiry.now)}, keeping {days:g} days deletes {past:,} of {held:,} clusters for good."
+                )
+            apply_retention(log, plan, requester(reason))
             if (settings.retention_days or 0) > days:
                 echo(f"Lower retention_days too, or the next stage keeps {settings.retention_days:g} days.", err=True)
         in_doubt = log.expiry().leapt_at is not None
     if json:
         return print_json(
-            {"days": min(days, MOST_RETENTION_DAYS), "clusters": held, "past": past, "clock_in_doubt": in_doubt}
+            {"days": min(days, MAX_RETENTION_DAYS), "clusters": held, "past": past, "clock_in_doubt": in_doubt}
         )
     print(
         f"Pictures are kept for {days:g} days. Of {held:,} clusters, {past:,} {'were' if changes else 'are'} past that."
@@ -140,11 +146,11 @@ def tokens(
 def audit(settings: "Settings", json: Json = False) -> None:
     """List every search, download, export, answer and erasure: who, when, why, and which clusters."""
     from ..core.log import Topic, open_log
-    from ..core.records import Search
+    from ..core.records import AuditEntry
 
     require_site(settings.data, settings.kafka)
     with open_log(settings) as log:
-        searches = log.table(Topic.SEARCHES, Search).values()
+        searches = log.table(Topic.SEARCHES, AuditEntry).values()
     records = [
         {
             "time": iso(each.time),

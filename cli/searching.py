@@ -13,8 +13,8 @@ from .options import (
     Reason,
     Since,
     Until,
-    asker,
     parse_filter,
+    requester,
     require_site,
     with_settings,
 )
@@ -62,7 +62,7 @@ def search(
     from ..core.log import open_log
 
     require_site(settings.data, settings.kafka)
-    only = parse_filter(settings, since, until, on)
+    cluster_filter = parse_filter(settings, since, until, on)
     with open_log(settings) as log:
         result = find(
             log,
@@ -71,7 +71,7 @@ def search(
             camera,
             limit,
             box=box,
-            only=only,
+            cluster_filter=cluster_filter,
             confirmed=confirmed or (),
             rejected=rejected or (),
             reason=reason,
@@ -79,7 +79,7 @@ def search(
     if json:
         print_json([vars(each) | {"verdict": result.verdict} for each in result.matches])
     else:
-        print_result(result, only)
+        print_result(result, cluster_filter)
 
 
 def find(
@@ -90,22 +90,22 @@ def find(
     limit: int,
     *,
     box: str = "",
-    only: "Filter | None" = None,
+    cluster_filter: "Filter | None" = None,
     confirmed: Sequence[str] = (),
     rejected: Sequence[str] = (),
     reason: str = "",
 ) -> "Result":
-    from ..core.errors import ChooseAPerson
+    from ..core.errors import AmbiguousPicture
     from ..core.gallery.cluster_info import EVERYTHING
     from ..core.images import read_image
     from ..serving.search.node import Node
-    from ..serving.search.person_cropper import Framer
+    from ..serving.search.person_cropper import PersonCropper
     from ..serving.search.queries import PictureQuery
 
-    framer, only = Framer(settings), only or EVERYTHING
+    cropper, cluster_filter = PersonCropper(settings), cluster_filter or EVERYTHING
     try:
-        pictures = [framer.person_in(read_image(image), box, str(image)) for image in images]
-    except ChooseAPerson as error:
+        pictures = [cropper.person_in(read_image(image), box, str(image)) for image in images]
+    except AmbiguousPicture as error:
         boxes = [*(each.box for each in error.people), "whole"]
         raise PasserbyError(f"{error}\nAdd one of: {' '.join(f'--box {each}' for each in boxes)}") from None
     with showing_progress() as progress, Node(log, settings) as node:
@@ -116,8 +116,8 @@ def find(
             )
         return node.search(
             PictureQuery(pictures, [camera] * len(pictures)),
-            asker(reason),
-            only=only,
+            requester(reason),
+            cluster_filter=cluster_filter,
             limit=limit,
             confirmed=confirmed,
             rejected=rejected,
@@ -125,8 +125,8 @@ def find(
         )
 
 
-def print_result(result: "Result", only: "Filter | None" = None) -> None:
-    matches, where = result.matches, only.in_words() if only else ""
+def print_result(result: "Result", cluster_filter: "Filter | None" = None) -> None:
+    matches, where = result.matches, cluster_filter.in_words() if cluster_filter else ""
     if not matches:
         return print(f"Nobody was seen{where}.")
     print(WORDING[result.verdict].format(where=where))

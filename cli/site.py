@@ -11,7 +11,7 @@ from typer import Exit, Option
 
 from ..core.errors import PasserbyError
 from .learning import training_deadline
-from .options import Json, Minutes, Sources, Start, moment, require_site, with_settings
+from .options import Json, Minutes, Sources, Start, parse_moment, require_site, with_settings
 from .terminal import print_json, showing_progress, stop_on_signal
 from .video import INTERRUPTED
 
@@ -33,19 +33,19 @@ def run(
     json: Json = False,
 ) -> None:
     """Run every stage on this machine: ingest, train, refine and serve."""
-    from ..core.errors import BrokerAway, needs_the_user
+    from ..core.errors import BrokerUnavailable, is_permanent
     from ..core.log import Topic, open_log
-    from ..core.retry import keep_running
+    from ..core.retry import retry_until_done
     from ..core.site.status import site_status
     from ..core.workers import run_together
     from ..ingest.pipeline import ingest
     from ..ingest.sources.arguments import site_sources
 
-    parsed, origin = site_sources(sources, settings), moment(start, "--start", settings)
+    parsed, origin = site_sources(sources, settings), parse_moment(start, "--start", settings)
     stop, failures = stop_on_signal(), []
     if (minutes or json) and not once:
         raise PasserbyError("--minutes and --json are for a run that ends. Add --once.")
-    with open_log(settings, may_be_away=not once) as log, showing_progress() as progress:
+    with open_log(settings, may_be_unavailable=not once) as log, showing_progress() as progress:
 
         def watch() -> None:
             report = ingest(
@@ -56,10 +56,10 @@ def run(
                 stop=stop,
                 progress=progress,
                 live_allowed=not once,
-                lasting=not once,
+                long_running=not once,
             )
             failures.extend(report.failures)
-            with suppress(BrokerAway):
+            with suppress(BrokerUnavailable):
                 if len(failures) == len(parsed) and (once or log.is_empty(Topic.CLUSTERS)):
                     raise Exit(1)
 
@@ -75,14 +75,16 @@ def run(
             run_together(
                 [
                     watch,
-                    lambda: keep_running(lambda: serve(log, settings, stop, progress), "Serving", stop, needs_the_user),
-                    lambda: _aside(train, "Training", log, settings, stop, progress),
-                    lambda: _aside(refine_regularly, "Refining", log, settings, stop, progress),
+                    lambda: retry_until_done(
+                        lambda: serve(log, settings, stop, progress), "Serving", stop, is_permanent
+                    ),
+                    lambda: _run_at_low_priority(train, "Training", log, settings, stop, progress),
+                    lambda: _run_at_low_priority(refine_regularly, "Refining", log, settings, stop, progress),
                 ],
                 stop,
             )
         state = None
-        with nullcontext() if once else suppress(BrokerAway):  # a site that was asked to stop has not failed
+        with nullcontext() if once else suppress(BrokerUnavailable):  # a site that was asked to stop has not failed
             state = site_status(log, settings)
     if state:
         _print_status(state, json)
@@ -112,15 +114,15 @@ def learn_and_index(
             refine(log, settings, stop=stop, progress=progress)
 
 
-def _aside(
+def _run_at_low_priority(
     job: Callable[..., object], name: str, log: "Log", settings: "Settings", stop: threading.Event, progress: "Progress"
 ) -> None:
     """Cameras and searches cannot wait, and learning can: it gets half the threads, at a low priority."""
-    from ..core.retry import keep_running
+    from ..core.retry import retry_until_done
 
     os.nice(TRAINER_NICENESS)  # on Linux, this thread's alone
     settings = settings.model_copy(update={"threads": max(1, settings.threads // 2)})
-    keep_running(lambda: job(log, settings, stop=stop, progress=progress), name, stop)
+    retry_until_done(lambda: job(log, settings, stop=stop, progress=progress), name, stop)
 
 
 @with_settings()

@@ -91,7 +91,7 @@ def stop_on_signal() -> threading.Event:
     return stop
 
 
-def agree(warning: str) -> None:
+def confirm_or_exit(warning: str) -> None:
     """Return only if someone at the terminal says yes."""
     if not sys.stdin.isatty():
         raise PasserbyError(f"{warning} Add --yes to go ahead.")

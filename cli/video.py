@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from ..core.errors import PasserbyError
-from .options import Json, Sources, Start, moment, require_writable, with_settings
+from .options import Json, Sources, Start, parse_moment, require_writable, with_settings
 from .terminal import print_json, showing_progress, stop_on_signal
 
 if TYPE_CHECKING:
@@ -29,10 +29,10 @@ def ingest(
     from ..ingest import pipeline
     from ..ingest.sources.arguments import site_sources
 
-    parsed, origin, stop = site_sources(sources, settings), moment(start, "--start", settings), stop_on_signal()
+    parsed, origin, stop = site_sources(sources, settings), parse_moment(start, "--start", settings), stop_on_signal()
     metrics.expose(settings.data, settings.host, settings.metrics_port)
     with (
-        open_log(settings, may_be_away=any(not each.is_file for each in parsed)) as log,
+        open_log(settings, may_be_unavailable=any(not each.is_file for each in parsed)) as log,
         showing_progress() as progress,
     ):
         report = pipeline.ingest(parsed, log, settings, start=origin, again=again, stop=stop, progress=progress)

@@ -20,7 +20,7 @@ class BadImage(PasserbyError):
     """Bytes or a file that hold no usable picture."""
 
 
-class ChooseAPerson(PasserbyError):
+class AmbiguousPicture(PasserbyError):
     """A query picture that is a whole frame, not a crop. `people` has the detections to choose from."""
 
     def __init__(self, message: str, people: Sequence[Any]) -> None:
@@ -41,7 +41,7 @@ class PasswordInDoubt(PasswordRefused):
     """An RTMP server hangs up in the same way on a wrong password as on a stream that is not there."""
 
 
-class BrokerAway(PasserbyError):
+class BrokerUnavailable(PasserbyError):
     """Kafka did not do what was asked. Trying again later may work."""
 
 
@@ -73,9 +73,9 @@ def no_such_camera(name: str) -> NotFound:
     return NotFound(f"No cluster is from a camera called {name!r}. See `passerby status`.")
 
 
-def needs_the_user(error: Exception) -> bool:
+def is_permanent(error: Exception) -> bool:
     """Whether the fault lies in the set-up, such as a port that is taken, so that waiting will not fix it."""
-    return isinstance(error, PasserbyError) and not isinstance(error, BrokerAway)
+    return isinstance(error, PasserbyError) and not isinstance(error, BrokerUnavailable)
 
 
 def first_line(error: BaseException) -> str:

@@ -1,4 +1,4 @@
-"""Rows in numbered groups."""
+"""NumPy helpers for rows that are labelled with group numbers."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ def numbered(names: Sequence[object]) -> np.ndarray:
     return np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int64)
 
 
-def members(groups: np.ndarray) -> list[np.ndarray]:
+def group_indices(groups: np.ndarray) -> list[np.ndarray]:
     """The indexes of each group, for groups numbered from 0."""
     return np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1]) if len(groups) else []
 
@@ -24,7 +24,7 @@ def sum_by(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
     return sparse.csr_array((np.ones(count, values.dtype), (groups, np.arange(count))), shape) @ values
 
 
-def ragged(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def ragged_indices(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For rows with these numbers of items: each item's row, and its place in that row."""
     rows = np.repeat(np.arange(len(counts)), counts)
     return rows, np.arange(len(rows)) - np.repeat(np.cumsum(counts) - counts, counts)

@@ -12,8 +12,8 @@ from .errors import BadImage, first_line
 
 MAX_IMAGE_BYTES = 32_000_000
 MAX_IMAGE_PIXELS = 64_000_000  # OpenCV is told the same as the package loads
-LEAST_EDGES = 0.2  # a shadow on a wall had 0.08, and the plainest of 7,000 crops of people 0.39
-MAX_CROP_SIDE = 256
+MIN_EDGES = 0.2  # for `is_featureless`: a shadow on a wall had 0.08, and the plainest of 7,000 crops of people 0.39
+MAX_CROP_SIDE = 256  # pixels; twice the default model's input
 JPEG_QUALITY = 90
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".pgm", ".ppm", ".tif", ".tiff", ".heic"}
 
@@ -95,4 +95,4 @@ def is_featureless(crop: np.ndarray) -> bool:
     """Whether a crop's middle has no edges: a wall, or a shadow on one. Contrast is relative, to allow for darkness."""
     small = cv2.resize(crop, (32, 64), interpolation=cv2.INTER_AREA).astype(np.float32)
     edges = np.abs(cv2.Laplacian(np.log(small + 4), cv2.CV_32F))[4:-4, 6:-6].max(2)
-    return bool(np.quantile(edges, 0.97) < LEAST_EDGES)
+    return bool(np.quantile(edges, 0.97) < MIN_EDGES)

@@ -1,4 +1,4 @@
-"""What stages say to each other, and its bytes. docs/formats.md describes the encoding."""
+"""The records that stages exchange, and their encoding. docs/formats.md describes both."""
 
 import hashlib
 import math
@@ -24,7 +24,7 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(msgspec.msgpack.encode(parts)).hexdigest()[:24]
 
 
-def spread(items: Sequence[Record], most: int) -> list[Record]:
+def evenly_spaced(items: Sequence[Record], most: int) -> list[Record]:
     """At most `most` items, evenly spaced, from the first to the last."""
     count = min(len(items), most)
     return [items[round(place * (len(items) - 1) / max(count - 1, 1))] for place in range(count)]
@@ -51,7 +51,7 @@ class Cluster:
     imported_as: str = ""  # what another tracker called the track
     path: bytes = field(default=b"", repr=False)  # float32 rows: seconds after `start`, the feet's x and y, height
     frame_size: tuple[int, int] | None = None  # width, height
-    may_be_thing: bool = False  # it has never moved, or is as featureless as a shadow
+    may_be_thing: bool = False  # a possible static object: it has never moved, or has no texture
 
     def __post_init__(self) -> None:
         if not (self.id and self.crops and 0 < len(self.camera) <= MAX_CAMERA_CHARACTERS):
@@ -85,8 +85,8 @@ class ModelVersion:
     lineage: int  # how many resets came before its training began
     clusters: int  # in the pool that it learnt from
     scores: dict[str, float]
-    base_scores: dict[str, float] = field(default_factory=dict)  # the starting model's, on the same questions
-    champion: str = ""  # the last version that proved a gain, if that is not this one
+    base_scores: dict[str, float] = field(default_factory=dict)  # the starting model's, on the same validation set
+    champion: str = ""  # the last version with a significant gain, if that is not this one
     folds: ModelFile | None = None
 
     @property
@@ -111,7 +111,7 @@ class Token:
 
 
 @dataclass(frozen=True)
-class Search:
+class AuditEntry:
     """One line of the audit log."""
 
     who: str
@@ -124,19 +124,19 @@ class Search:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class GateVerdict:
     """What the gate said of a candidate model."""
 
     time: float
     passed: bool
     reason: str
     scores: dict[str, float]
-    base_scores: dict[str, float] = field(default_factory=dict)  # the starting model's, on the same questions
+    base_scores: dict[str, float] = field(default_factory=dict)  # the starting model's, on the same validation set
 
 
 @dataclass(frozen=True)
 class Answer:
-    """Someone's word on whether two clusters show one person."""
+    """An operator's answer on whether two clusters show one person: a must-link or a cannot-link."""
 
     first: str
     second: str

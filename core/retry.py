@@ -35,7 +35,7 @@ def report_fault(stage: str, error: Exception) -> None:
     logger.warning("%s will try again: %s", stage, described(error))
 
 
-def patiently(
+def retry_step(
     step: Callable[[], Result],
     stage: str,
     stop: threading.Event,
@@ -54,7 +54,7 @@ def patiently(
     return None
 
 
-def keep_running(
+def retry_until_done(
     job: Callable[[], Result],
     stage: str,
     stop: threading.Event,
@@ -70,7 +70,7 @@ def keep_running(
 
     while True:
         began = time.monotonic()
-        if finished := patiently(lambda: [job()], stage, stop, is_fatal, pause_seconds):  # a job may return None
+        if finished := retry_step(lambda: [job()], stage, stop, is_fatal, pause_seconds):  # a job may return None
             return finished[0]
         if stop.is_set():
             return None

@@ -14,7 +14,7 @@ from .errors import PasserbyError, first_line
 from .records import MAX_CAMERA_CHARACTERS
 
 PREFIX = "PASSERBY_"
-MOST_RETENTION_DAYS = 36500
+MAX_RETENTION_DAYS = 36500
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "paper": {
@@ -125,7 +125,7 @@ class Settings(Recipe):
     topic_prefix: str = Field("passerby", pattern=r"^[A-Za-z0-9_-]{1,100}$")
     models: Path | None = None
     model_store: str | None = None
-    retention_days: float | None = Field(None, gt=0, le=MOST_RETENTION_DAYS)
+    retention_days: float | None = Field(None, gt=0, le=MAX_RETENTION_DAYS)
     threads: int = Field(default_factory=usable_cores, ge=1, le=1024)
     timezone: ZoneInfo = ZoneInfo("UTC")
     date_order: Literal["day-first", "month-first"] | None = None

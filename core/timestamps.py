@@ -1,4 +1,4 @@
-"""Times as people read them."""
+"""UTC seconds as ISO 8601 text. The other direction, for users' input, is in ingest/dates.py."""
 
 from datetime import UTC, datetime
 

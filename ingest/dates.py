@@ -34,7 +34,7 @@ class TimeColumn:
             could_be_days = could_be_days and bool(NUMBER.fullmatch(text))
             could_be_days = could_be_days and SPREADSHEET_DAYS[0] <= float(text.replace(",", ".")) < SPREADSHEET_DAYS[1]
             if not settings.date_order and (date := DAY_AND_MONTH.search(_with_colons(text))):
-                orders |= {order for order, part in ((True, date[1]), (False, date[2])) if int(part) > 12}
+                orders |= {is_day_first for is_day_first, day in ((True, date[1]), (False, date[2])) if int(day) > 12}
                 unclear = unclear or (int(date[1]) != int(date[2]) and f"{place}: {date[0]}")
         if could_be_days:
             raise PasserbyError(f"{days} could be seconds or a spreadsheet's days. Write it as {EXAMPLE}.")

@@ -17,19 +17,19 @@ from ..core.settings import Settings
 from .dates import TimeColumn, repeated
 
 COLUMNS = ["path", "camera", "time", "track"]
-LONGEST_GAP_SECONDS = 600  # trackers use their numbers again, so after this a number is someone else's
+MAX_GAP_SECONDS = 600  # trackers use their numbers again, so after this a number is someone else's
 DISORDER_SECONDS = 10  # by which a row may be earlier than the one above it, where the order must settle its time
 NO_TRACK = re.compile(r"(?i)-1(\.0)?|-|nan|#?n/?a|null|none|#.+[!?]")
 
 
 @dataclass(frozen=True)
-class Track:
+class ImportedTrack:
     camera: str
     name: str
     crops: list[tuple[float, Row]]  # in time order
 
 
-class Tracks:
+class ImportedTracks:
     """In the order in which they ended. Every row is checked as this is made."""
 
     def __init__(self, manifest: Path, settings: Settings, progress: Progress = SILENT) -> None:
@@ -49,28 +49,28 @@ class Tracks:
         named, readings = np.frombuffer(keys, "S12"), np.frombuffer(times).reshape(-1, 2)
         self._times = readings[:, 0].copy()
         for rows in _repeated_hours(named, readings):
-            self._times[rows] = self._settled(rows, readings[rows], settings)
+            self._times[rows] = self._disambiguated(rows, readings[rows], settings)
         self._order = np.lexsort((self._times, named))
         named, in_order = named[self._order], self._times[self._order]
-        breaks = 1 + np.flatnonzero((named[1:] != named[:-1]) | (np.diff(in_order) > LONGEST_GAP_SECONDS))
+        breaks = 1 + np.flatnonzero((named[1:] != named[:-1]) | (np.diff(in_order) > MAX_GAP_SECONDS))
         spans = np.column_stack([np.append(0, breaks), np.append(breaks, len(named))])
         self._spans = spans[np.lexsort((np.minimum.reduceat(self._order, spans[:, 0]), in_order[spans[:, 1] - 1]))]
 
     def __len__(self) -> int:
         return len(self._spans)
 
-    def __iter__(self) -> Iterator[Track]:
+    def __iter__(self) -> Iterator[ImportedTrack]:
         for start, stop in self._spans:
             timed = [(float(self._times[number]), self._row(number)) for number in self._order[start:stop].tolist()]
             distinct = {(time, row.picture): (time, row) for time, row in timed}
             cells = timed[0][1].cells
-            yield Track(cells["camera"], cells["track"], [distinct[key] for key in sorted(distinct)])
+            yield ImportedTrack(cells["camera"], cells["track"], [distinct[key] for key in sorted(distinct)])
 
     def _row(self, number: int) -> Row:
         cells = self._texts[self._ends[number] : self._ends[number + 1]].decode().split("\n")
         return Row(self._manifest, self._lines[number], dict(zip(("camera", "track", "path"), cells)))
 
-    def _settled(self, rows: np.ndarray, readings: np.ndarray, settings: Settings) -> list[float]:
+    def _disambiguated(self, rows: np.ndarray, readings: np.ndarray, settings: Settings) -> list[float]:
         """The one choice among each row's two readings that runs on without a gap, in the file's order."""
         choices = []
         for first in set(readings[0].tolist()):
@@ -78,7 +78,7 @@ class Tracks:
             for pair in readings[1:].tolist():
                 times.append(min(pair, key=lambda time: abs(time - times[-1])))
             steps = np.diff(times)
-            if ((steps >= -DISORDER_SECONDS) & (steps <= LONGEST_GAP_SECONDS)).all():
+            if ((steps >= -DISORDER_SECONDS) & (steps <= MAX_GAP_SECONDS)).all():
                 choices.append(times)
         if len(choices) != 1:
             unclear = int(np.argmax(readings[:, 0] != readings[:, 1]))
@@ -93,7 +93,7 @@ def _repeated_hours(named: np.ndarray, readings: np.ndarray) -> Iterator[np.ndar
     rows = np.flatnonzero(np.isin(named, named[unclear]))
     rows = rows[np.argsort(named[rows], kind="stable")]
     least_steps = np.abs(readings[rows[1:], :, None] - readings[rows[:-1], None]).min((1, 2), initial=np.inf)
-    breaks = 1 + np.flatnonzero((named[rows[1:]] != named[rows[:-1]]) | (least_steps > LONGEST_GAP_SECONDS))
+    breaks = 1 + np.flatnonzero((named[rows[1:]] != named[rows[:-1]]) | (least_steps > MAX_GAP_SECONDS))
     return (run for run in np.split(rows, breaks) if unclear[run].any())
 
 

@@ -10,11 +10,11 @@ from ..core.log.cluster_topic import publish_clusters
 from ..core.log.erasure_topic import all_erasures
 from ..core.log.interface import MAX_MESSAGE_BYTES
 from ..core.manifests import Row
-from ..core.privacy.retention import expire_folder
+from ..core.privacy.retention import expire_site
 from ..core.progress import SILENT, Progress
-from ..core.records import MAX_CAMERA_CHARACTERS, Cluster, Crop, digest, spread
+from ..core.records import MAX_CAMERA_CHARACTERS, Cluster, Crop, digest, evenly_spaced
 from ..core.settings import Settings
-from .imported_tracks import Track, Tracks
+from .imported_tracks import ImportedTrack, ImportedTracks
 
 MAX_CROPS = 64
 CLUSTERS_PER_WRITE = 200
@@ -33,15 +33,16 @@ class ImportReport:
 def import_manifest(manifest: Path, log: Log, settings: Settings, progress: Progress = SILENT) -> ImportReport:
     """Publish tracks in the order in which they ended.
 
-    A track with an unreadable picture is left out whole, so importing again after mending it adds
+    A track with an unreadable picture is left out whole, so importing again after fixing it adds
     that track once, and nothing else.
     """
-    tracks, report, ready = Tracks(manifest, settings, progress), ImportReport(), []
-    expire_folder(log)
+    tracks, report, ready = ImportedTracks(manifest, settings, progress), ImportReport(), []
+    expire_site(log)
     erasures = all_erasures(log)
     for number, track in enumerate(tracks, 1):
         try:
-            if erasures.covers(cluster := _cluster(track)):
+            cluster = _cluster(track)
+            if erasures.covers(cluster):
                 report.clusters_erased += 1
             else:
                 ready.append(cluster)
@@ -58,10 +59,10 @@ def import_manifest(manifest: Path, log: Log, settings: Settings, progress: Prog
     return report
 
 
-def _cluster(track: Track) -> Cluster:
-    crops = [_crop(time, row) for time, row in spread(track.crops, MAX_CROPS)]
+def _cluster(track: ImportedTrack) -> Cluster:
+    crops = [_crop(time, row) for time, row in evenly_spaced(track.crops, MAX_CROPS)]
     while sum(len(crop.jpeg) + 100 for crop in crops) > MAX_MESSAGE_BYTES - 2000:
-        crops = spread(crops, len(crops) * 3 // 4)
+        crops = evenly_spaced(crops, len(crops) * 3 // 4)
     start, end = track.crops[0][0], track.crops[-1][0]
     # The first crop names the track, so a manifest that has grown updates a track instead of adding it again.
     name = digest(track.camera, track.name, round(start, 3), crops[0].jpeg)

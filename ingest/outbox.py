@@ -8,20 +8,20 @@ from itertools import groupby
 from typing import Self
 
 from ..core import metrics
-from ..core.errors import BrokerAway, PasserbyError, TooLarge
+from ..core.errors import BrokerUnavailable, PasserbyError, TooLarge
 from ..core.log import Log, Message, Topic
 from ..core.log.cluster_topic import publish_clusters
 from ..core.log.spool import Spool
-from ..core.privacy.retention import expire_folder
+from ..core.privacy.retention import expire_site
 from ..core.records import CameraHealth, Cluster, FinishedSource, decode, encode
-from ..core.retry import patiently
+from ..core.retry import retry_step
 from ..core.settings import Settings
 
 SENT_AT_ONCE = 64
 RETRY_SECONDS = 1.0
-COMPLAINT_SECONDS = 60.0
-HEALTH_SECONDS = 10.0
-PARTING_SECONDS = 10.0
+WARNING_SECONDS = 60.0  # between two warnings of one kind
+HEALTH_SECONDS = 10.0  # between reports on the live cameras
+SHUTDOWN_SECONDS = 10.0  # that a stopping ingest waits for the spool to empty
 
 logger = logging.getLogger("passerby")
 
@@ -36,10 +36,10 @@ class Outbox:
         self.erased = 0  # clusters that were sent, and not published as an erasure covers them
         self._incomplete: set[str] = set()  # cameras that lost a cluster since their last file ended
         if not self._spool:
-            expire_folder(log)
+            expire_site(log)
         self.health: dict[str, tuple[float | None, str]] = {}  # each live camera's last frame and problem
-        self.lost: list[str] = []  # the last complaint of each kind
-        self._complained: dict[str, float] = {}
+        self.lost: list[str] = []  # the last warnings of lost clusters
+        self._warned_at: dict[str, float] = {}
         self._wake, self._closing = threading.Event(), threading.Event()
         self._sender = threading.Thread(target=self._send_until_closed, name="outbox", daemon=True)
         metrics.SPOOL_LIMIT.set(self._limit if self._spool else 0)
@@ -75,7 +75,7 @@ class Outbox:
         """Wait for the broker to take everything; only briefly, once asked to stop. Returns whether it did."""
         deadline = None
         while self._spool and self._spool.oldest(1):
-            deadline = deadline or (time.monotonic() + PARTING_SECONDS if self._stop.is_set() else None)
+            deadline = deadline or (time.monotonic() + SHUTDOWN_SECONDS if self._stop.is_set() else None)
             if not self._sender.is_alive() or (deadline and time.monotonic() > deadline):
                 return False
             time.sleep(0.02)
@@ -92,7 +92,7 @@ class Outbox:
             full = "The spool is full, as Kafka is away. Bring it back, or raise spool_megabytes."
             if live or self._stop.is_set():
                 raise PasserbyError(full)
-            self._complain("full", f"{full} The file waits meanwhile.")
+            self._warn("full", f"{full} The file waits meanwhile.")
             self._stop.wait(0.2)
 
     def _publish(self, clusters: Sequence[Cluster]) -> None:
@@ -109,21 +109,21 @@ class Outbox:
         reported = 0.0
         while not self._closing.is_set():
             self._wake.clear()
-            busy = self._trying(self._send_some)
+            busy = self._retry_step(self._send_some)
             if time.monotonic() - reported > HEALTH_SECONDS:
                 reported = time.monotonic()
-                self._trying(self._report_health)
+                self._retry_step(self._report_health)
             if not busy:
                 self._wake.wait(RETRY_SECONDS)
 
-    def _trying(self, step: Callable[[], bool]) -> bool:
+    def _retry_step(self, step: Callable[[], bool]) -> bool:
         """No fault may end the sender's thread, or nothing more would be sent."""
-        return bool(patiently(step, "Ingest", self._closing, pause_seconds=lambda: RETRY_SECONDS, report=self._report))
+        return bool(retry_step(step, "Ingest", self._closing, pause_seconds=lambda: RETRY_SECONDS, report=self._report))
 
     def _report(self, stage: str, error: Exception) -> None:
         metrics.STAGE_FAULTS.labels(stage.lower()).inc()
-        kept = " Clusters wait in the spool meanwhile." if isinstance(error, BrokerAway) else ""
-        self._complain("fault", f"{error}{kept}")
+        kept = " Clusters wait in the spool meanwhile." if isinstance(error, BrokerUnavailable) else ""
+        self._warn("fault", f"{error}{kept}")
 
     def _send_some(self) -> bool:
         if self._spool is None:
@@ -146,7 +146,7 @@ class Outbox:
         return bool(waiting)
 
     def _expire(self) -> None:
-        expire_folder(self._log)
+        expire_site(self._log)
         self._retention_seconds = self._log.retention_seconds()
 
     def _report_health(self) -> bool:
@@ -159,12 +159,14 @@ class Outbox:
 
     def _lose(self, count: int, cause: str, why: str) -> None:
         metrics.CLUSTERS_LOST.labels(cause).inc(count)
-        if self._complain(cause, line := f"Clusters are being lost. {why}") and line not in self.lost[-100:]:
+        line = f"Clusters are being lost. {why}"
+        if self._warn(cause, line) and line not in self.lost:
             self.lost = [*self.lost[-99:], line]
 
-    def _complain(self, kind: str, line: str) -> bool:
-        if due := time.monotonic() - self._complained.get(kind, -COMPLAINT_SECONDS) >= COMPLAINT_SECONDS:
-            self._complained[kind] = time.monotonic()
+    def _warn(self, kind: str, line: str) -> bool:
+        due = time.monotonic() - self._warned_at.get(kind, -WARNING_SECONDS) >= WARNING_SECONDS
+        if due:
+            self._warned_at[kind] = time.monotonic()
             logger.warning("%s", line)
         return due
 

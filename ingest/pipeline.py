@@ -12,23 +12,23 @@ from ..core.errors import BadVideo, PasserbyError, PasswordInDoubt, PasswordRefu
 from ..core.log import Log, Topic
 from ..core.progress import SILENT, Progress
 from ..core.records import Cluster, FinishedSource, digest
-from ..core.retry import Backoff, keep_running
+from ..core.retry import Backoff, retry_until_done
 from ..core.settings import Settings
 from ..core.timestamps import iso
 from ..core.workers import run_together
 from .outbox import Outbox
 from .people.cluster_builder import ClusterBuilder
-from .people.detect_and_track import Watcher
+from .people.detect_and_track import DetectAndTrack
 from .sources.arguments import Source
 from .sources.frames import Frame
 from .sources.live import LiveVideo
 from .sources.opening import open_source
-from .sources.video import Recording
+from .sources.video import FrameSource
 
 RECONNECT_SECONDS = (1.0, 4.0)  # the first pause, and the longest
 # Common cameras lock an account after five wrong passwords. One quick try allows for a camera that is still starting.
 REFUSED_SECONDS = (60.0, 1800.0)
-SPARSE_SECONDS = 1.1
+SPARSE_SECONDS = 1.1  # between frames, on average, past which the user is warned
 
 
 @dataclass
@@ -50,12 +50,12 @@ def ingest(
     stop: threading.Event | None = None,
     progress: Progress = SILENT,
     live_allowed: bool = True,
-    lasting: bool = False,
+    long_running: bool = False,
 ) -> IngestReport:
     """Read the files one after another, and every live source at once until `stop` is set.
 
     A source that fails is named in the report, and the others go on. With `again`, finished files are not skipped.
-    Beside live cameras, or other `lasting` stages, files wait for a broker that is away at the start.
+    Beside live cameras, or in a `long_running` process, files wait for a broker that is down at the start.
     """
     files = [source for source in sources if source.is_file]
     streams = [source for source in sources if not source.is_file]
@@ -71,11 +71,11 @@ def ingest(
         return set() if again or not files else set(log.table(Topic.SOURCES, FinishedSource))
 
     def read_files() -> None:
-        finished = keep_running(finished_files, "Ingest", stop, lambda _: not (streams or lasting))
+        finished = retry_until_done(finished_files, "Ingest", stop, lambda _: not (streams or long_running))
         run.read_files(files, finished or set())
 
-    with Watcher(settings) as watcher, Outbox(log, settings, stop) as outbox:
-        run = _Run(outbox, settings, watcher, start, stop, progress)
+    with DetectAndTrack(settings) as detect_and_track, Outbox(log, settings, stop) as outbox:
+        run = _Run(outbox, settings, detect_and_track, start, stop, progress)
         run_together([read_files, *(partial(run.follow, each) for each in streams)], stop)
         if not outbox.drain():
             progress.say(f"Kafka is still away. The rest is safe in {settings.data}, and the next ingest sends it.")
@@ -89,7 +89,7 @@ def ingest(
 class _Run:
     outbox: Outbox
     settings: Settings
-    watcher: Watcher
+    detect_and_track: DetectAndTrack
     start: float | None
     stop: threading.Event
     progress: Progress
@@ -119,19 +119,19 @@ class _Run:
             self.outbox.finish(key, FinishedSource(source.camera, count))
             finished.add(key)
 
-    def _read_recording(self, video: Recording) -> int:
+    def _read_recording(self, video: FrameSource) -> int:
         source = video.source
-        origin, known_from = (
-            (self.start, "--start") if self.start is not None else video.recorded_at() or (time.time(), "the clock")
-        )
+        origin, known_from = self.start, "--start"
+        if origin is None:
+            origin, known_from = video.recorded_at() or (time.time(), "the clock")
         self.progress.say(f"{source.label}: camera {source.camera}, starting at {iso(origin)} by {known_from}.")
         builder = ClusterBuilder(source.camera, origin, source.given_name, self.settings)
-        count, looks, seconds = 0, 0, 0.0
-        for look in self.watcher.watch(self._frames(video), source.camera):
-            looks, seconds = looks + 1, look.seconds
-            count += self._publish(builder.add(look))
-            self.progress.update(source.camera, look.seconds, video.duration)
-        if seconds > looks * SPARSE_SECONDS:
+        count, detected_frames, seconds = 0, 0, 0.0
+        for tracked in self.detect_and_track.track(self._frames(video), source.camera):
+            detected_frames, seconds = detected_frames + 1, tracked.seconds
+            count += self._publish(builder.add(tracked))
+            self.progress.update(source.camera, tracked.seconds, video.duration)
+        if seconds > detected_frames * SPARSE_SECONDS:
             self.progress.say(f"{source.label} averages under one frame a second, too few to follow people well.")
         # Tracks cut by an interruption stay unpublished: the next run gives them whole.
         if not self.stop.is_set():
@@ -142,7 +142,7 @@ class _Run:
 
     def follow(self, source: Source) -> None:
         """Read a URL or device, and open it again whenever it is lost."""
-        backoff, complaint, camera = Backoff(*RECONNECT_SECONDS), None, source.camera
+        backoff, last_problem, camera = Backoff(*RECONNECT_SECONDS), None, source.camera
         for metric in (
             metrics.RECONNECTS,
             metrics.FRAMES,
@@ -160,7 +160,7 @@ class _Run:
                         self._read_download(video)
                         return
                     self.progress.say(f"{source.label}: live as camera {source.camera}.")
-                    complaint, refusals, has_opened = None, 0, True
+                    last_problem, refusals, has_opened = None, 0, True
                     backoff.reset()
                     self._read_live(video)
                 problem = f"{source.label} stopped sending."
@@ -177,13 +177,13 @@ class _Run:
             if not self.stop.is_set():
                 metrics.RECONNECTS.labels(camera).inc()
                 self.outbox.health[camera] = (self.outbox.health.get(camera, (None,))[0], problem)
-                if problem != complaint:
+                if problem != last_problem:
                     how = "seldom, so as not to lock the account" if wait else "until it answers"
                     self.progress.say(f"{problem} Trying again {how}.")
-                pause, complaint = backoff.next_seconds(), problem
+                pause, last_problem = backoff.next_seconds(), problem
                 self.stop.wait(wait or pause)
 
-    def _read_download(self, video: Recording) -> None:
+    def _read_download(self, video: FrameSource) -> None:
         try:
             self._read_recording(video)
         except BadVideo as error:
@@ -195,15 +195,15 @@ class _Run:
             return
         builder = ClusterBuilder(camera, video.began, digest(camera, video.began), self.settings)
         try:
-            for look in self.watcher.watch(chain([first], frames), camera, video.is_behind):
+            for tracked in self.detect_and_track.track(chain([first], frames), camera, video.is_behind):
                 metrics.LAST_FRAME.labels(camera).set_to_current_time()
-                self.outbox.health[camera] = (video.began + look.seconds, "")
-                self._publish(builder.add(look), live=True)
-                self.progress.update(camera, look.seconds, None)
+                self.outbox.health[camera] = (video.began + tracked.seconds, "")
+                self._publish(builder.add(tracked), live=True)
+                self.progress.update(camera, tracked.seconds, None)
         finally:
             self._publish(builder.finish(), live=True)
 
-    def _frames(self, video: Recording) -> Iterator[Frame]:
+    def _frames(self, video: FrameSource) -> Iterator[Frame]:
         for frame in takewhile(lambda _: not self.stop.is_set(), video.frames()):
             self.report.frames += 1
             yield frame

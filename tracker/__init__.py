@@ -4,6 +4,6 @@ It may import core's errors and CSV reader.
 """
 
 from .smoothing import smooth
-from .tracker import Sighting, Tracker
+from .tracker import TrackedBox, Tracker
 
-__all__ = ["Sighting", "Tracker", "smooth"]
+__all__ = ["TrackedBox", "Tracker", "smooth"]

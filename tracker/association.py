@@ -5,9 +5,10 @@ from scipy.optimize import linear_sum_assignment
 
 from .boxes import from_centre_form, to_centre_form
 
-MAX_MARGIN_HEIGHTS = 0.25
-COLOUR_TOLERANCE = 0.05  # one person's colours differ by this much from look to look
-COLOUR_FALL = 0.12
+# Chosen by HOTA on MOT17-half, MOT16-09, PETS09-S2L1 and TUD-Stadtmitte.
+MAX_MARGIN_HEIGHTS = 0.25  # the most that a box is widened by on each side, in its heights
+COLOUR_TOLERANCE = 0.05  # one person's colours differ by this much from frame to frame
+COLOUR_FALL = 0.12  # each further difference of this much divides the affinity by e
 
 
 def affinity(states: np.ndarray, spreads: np.ndarray, boxes: np.ndarray) -> np.ndarray:

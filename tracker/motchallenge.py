@@ -15,13 +15,13 @@ import numpy as np
 from ..core.errors import PasserbyError
 from ..core.manifests import MAX_LINES_ABOVE_HEADER, SEPARATORS, Lines, open_table, table_lines
 from .smoothing import smooth
-from .tracker import MAX_DETECTIONS, Sighting, Tracker
+from .tracker import MAX_DETECTIONS, TrackedBox, Tracker
 
-MIN_SIGHTINGS = 2
+MIN_BOXES = 2  # a box that is seen once is no track
 MAX_FRAMES = 10_000_000
 MAX_LINES = 5_000_000
 DETECTION_COLUMNS = "frame,id,left,top,width,height,score"
-USED = (0, 2, 3, 4, 5, 6)
+USED = (0, 2, 3, 4, 5, 6)  # the columns of DETECTION_COLUMNS that are read
 # What a header may call each used column. With other names, the columns may be in another order.
 HEADER = [
     re.compile(rf"(?i)((bb|bbox|box)[ _-]?)?({names})")
@@ -121,20 +121,20 @@ def _fault(cells: list[str], decimal: str) -> str:
     return f"has {cell[:40]!r} for its {name}, which is no number" if cell else f"has no {name}"
 
 
-def track_detections(rows: np.ndarray, frames_per_second: float) -> tuple[np.ndarray, Iterator[Sighting]]:
-    """The time of every frame, and the sightings. A frame without rows counts as not looked at."""
+def track_detections(rows: np.ndarray, frames_per_second: float) -> tuple[np.ndarray, Iterator[TrackedBox]]:
+    """The time of every frame, and the tracked boxes. A frame without rows counts as skipped by the detector."""
     frames, firsts = np.unique(rows[:, 0].astype(int), return_index=True)
     times, tracker = np.arange(frames[-1]) / frames_per_second, Tracker()
-    looks = zip(times[frames - 1], np.split(rows[:, 1:], firsts[1:]))
-    return times, (sighting for time, boxes in looks for sighting in tracker.update(time, boxes))
+    detected_frames = zip(times[frames - 1], np.split(rows[:, 1:], firsts[1:]))
+    return times, (tracked_box for time, boxes in detected_frames for tracked_box in tracker.update(time, boxes))
 
 
-def write_tracks(path: Path, sightings: Iterable[Sighting], frame_times: np.ndarray) -> int:
+def write_tracks(path: Path, tracked_boxes: Iterable[TrackedBox], frame_times: np.ndarray) -> int:
     """Write a box for every frame of every track, and return the number of tracks."""
-    by_track: dict[int, list[Sighting]] = defaultdict(list)
-    for sighting in sightings:
-        by_track[sighting.track].append(sighting)
-    tracks = [track for track in by_track.values() if len(track) >= MIN_SIGHTINGS]
+    by_track: dict[int, list[TrackedBox]] = defaultdict(list)
+    for tracked_box in tracked_boxes:
+        by_track[tracked_box.track].append(tracked_box)
+    tracks = [track for track in by_track.values() if len(track) >= MIN_BOXES]
     blocks = [np.zeros((0, 6))]
     for number, track in enumerate(tracks, 1):
         first, last = np.searchsorted(frame_times, [track[0].time, track[-1].time])

@@ -12,11 +12,12 @@ from filterpy.kalman import predict, update
 
 from .boxes import to_centre_form
 
+# Chosen by HOTA on MOT17-half, MOT16-09, PETS09-S2L1 and TUD-Stadtmitte.
 MEASUREMENT_NOISE = np.array([0.03, 0.03, 0.06, 0.05])  # heights, at full confidence
 DRIFT = np.array([0.08, 0.05, 0.05, 0.05])  # heights per root second
 ACCELERATION = np.array([0.35, 0.15, 0.02, 0.05])  # heights per second, per root second
 FIRST_SPEED = np.array([0.9, 0.4, 0.05, 0.1])  # heights per second: a brisk walk
-DOUBT = 2.0
+LOW_SCORE_NOISE = 2.0  # the measurement noise of a box with score 0 is larger by this many times
 OBSERVED = np.eye(4, 8)
 
 
@@ -28,9 +29,9 @@ def step_matrices(seconds: float) -> tuple[np.ndarray, np.ndarray]:
     return np.eye(8) + seconds * np.eye(8, k=4), noise
 
 
-def unsureness(score: Any) -> Any:
+def noise_scale(score: Any) -> Any:
     """How many times further off than at full confidence a box with this score is."""
-    return 1 + DOUBT * (1 - score)
+    return 1 + LOW_SCORE_NOISE * (1 - score)
 
 
 class BoxFilter:
@@ -52,5 +53,5 @@ class BoxFilter:
         self.state, self.covariance = predict(self.state, self.covariance, transition, noise * self.height**2)  # pyright: ignore[reportArgumentType]
 
     def correct(self, box: np.ndarray, score: float) -> None:
-        noise = np.diag((MEASUREMENT_NOISE * self.height * unsureness(score)) ** 2)
+        noise = np.diag((MEASUREMENT_NOISE * self.height * noise_scale(score)) ** 2)
         self.state, self.covariance = update(self.state, self.covariance, to_centre_form(box), noise, OBSERVED)[:2]

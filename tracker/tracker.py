@@ -9,22 +9,25 @@ from .association import affinity, assign, colour_agreement
 from .boxes import from_centre_form, shared_area, sizes, to_centre_form
 from .motion import BoxFilter
 
-CONFIDENT_SCORE = 0.5
-NEW_TRACK_SCORE = 0.6
-CROWDED_SHARE, CROWDED_SCORE = 0.3, 0.72
-CONFIDENT_AFFINITY = 0.17
-WEAK_AFFINITY = 0.45
-MAX_UNSEEN_SECONDS = 1.5
+# Chosen by HOTA on MOT17-half, MOT16-09, PETS09-S2L1 and TUD-Stadtmitte.
+CONFIDENT_SCORE = 0.5  # boxes from this score up are matched in the first stage, and weaker ones in the second
+NEW_TRACK_SCORE = 0.6  # the least that starts a track
+CROWDED_SHARE, CROWDED_SCORE = 0.3, 0.72  # a box that lies this much on another track needs this score to start one
+CONFIDENT_AFFINITY = 0.17  # the least for a match in the first stage
+WEAK_AFFINITY = 0.45  # and in the second
+MAX_UNSEEN_SECONDS = 1.5  # a track ends when it has had no box for this long
 LOST_DISCOUNT_PER_SECOND = 0.25  # a track that was just seen has first claim on a box
-SPARSE_SECONDS = 0.3  # between looks; with less, boxes need less widening
-LEAST_WIDENING = 0.3
-COLOUR_MEMORY = 0.7
-TRACKS_FOR_A_JOLT = 5
+SPARSE_SECONDS = 0.3  # between detections; at shorter steps, boxes are widened less for the IoU
+MIN_WIDENING = 0.3  # but by at least this share
+COLOUR_MEMORY = 0.7  # the momentum of a track's running mean of colours
+MIN_TRACKS_FOR_SHIFT = 5  # tracks that it takes to infer a shift of the camera from them
 MAX_DETECTIONS = 2000  # in one frame; matching grows with the square of it
 
 
 @dataclass(frozen=True)
-class Sighting:
+class TrackedBox:
+    """One detection, with the track that it was assigned to."""
+
     track: int
     time: float
     box: np.ndarray  # as detected: left, top, right, bottom
@@ -38,7 +41,7 @@ class _Track:
     motion: BoxFilter
     last_seen: float
     colours: np.ndarray
-    sightings: int = 1
+    hits: int = 1
 
 
 class Tracker:
@@ -51,18 +54,18 @@ class Tracker:
 
     @property
     def open_tracks(self) -> set[int]:
-        """Tracks that may be sighted again."""
+        """Tracks that have not ended."""
         return {track.number for track in self._tracks}
 
     @property
-    def unseen_boxes(self) -> np.ndarray:
-        """Where the people who were not sighted at the last update should be."""
+    def missed_boxes(self) -> np.ndarray:
+        """The predicted boxes of the tracks that had no detection at the last update."""
         states = [track.motion.state for track in self._tracks if track.last_seen != self._time]
         return from_centre_form(np.array(states).reshape(-1, 8))
 
     def update(
         self, time: float, detections: ArrayLike, colours: np.ndarray | None = None, warp: np.ndarray | None = None
-    ) -> list[Sighting]:
+    ) -> list[TrackedBox]:
         """`detections` has rows of left, top, right, bottom, score.
 
         Args:
@@ -85,23 +88,23 @@ class Tracker:
                 track.motion.move(warp)
 
         matches = self._match(detections, colours, previous, time - previous)
-        if warp is None and self._follow_jolt(matches, detections, previous):
+        if warp is None and self._follow_camera_shift(matches, detections, previous):
             matches = self._match(detections, colours, previous, time - previous)
         sighted = [(self._tracks[row], column) for row, column in matches.items()]
         for track, column in sighted:
             track.motion.correct(detections[column], detections[column, 4])
-            track.last_seen, track.sightings = time, track.sightings + 1
+            track.last_seen, track.hits = time, track.hits + 1
             if colours.size and detections[column, 4] >= NEW_TRACK_SCORE:
                 blend = COLOUR_MEMORY * track.colours + (1 - COLOUR_MEMORY) * colours[column]
                 track.colours = np.where(np.isnan(blend), colours[column], blend)
-        # A box that is not there again at the next look was most likely no person.
-        self._tracks = [track for track in self._tracks if track.sightings > 1]
-        for column in self._newcomers(detections, set(matches.values())):
+        # A box that is not there again at the next update was most likely a false positive.
+        self._tracks = [track for track in self._tracks if track.hits > 1]
+        for column in self._new_track_columns(detections, set(matches.values())):
             self._started += 1
             self._tracks.append(_Track(self._started, BoxFilter(detections[column]), time, colours[column]))
             sighted.append((self._tracks[-1], column))
         return [
-            Sighting(track.number, time, detections[column, :4], float(detections[column, 4]), colours[column])
+            TrackedBox(track.number, time, detections[column, :4], float(detections[column, 4]), colours[column])
             for track, column in sighted
         ]
 
@@ -109,7 +112,7 @@ class Tracker:
         """End every track, as when the picture changes size."""
         self._tracks = []
 
-    def _newcomers(self, detections: np.ndarray, taken: set[int]) -> list[int]:
+    def _new_track_columns(self, detections: np.ndarray, taken: set[int]) -> list[int]:
         """A doubtful box on top of someone who is being followed is more often a part of them than a new person."""
         columns = [each for each in np.flatnonzero(detections[:, 4] >= NEW_TRACK_SCORE).tolist() if each not in taken]
         if not (columns and self._tracks):
@@ -125,7 +128,7 @@ class Tracker:
             return {}
         states = np.array([track.motion.state for track in self._tracks])
         spreads = np.sqrt([track.motion.covariance.diagonal()[:2] for track in self._tracks])
-        spreads *= np.clip(step / SPARSE_SECONDS, LEAST_WIDENING, 1)
+        spreads *= np.clip(step / SPARSE_SECONDS, MIN_WIDENING, 1)
         unseen = np.array([previous - track.last_seen for track in self._tracks])
         affinities = affinity(states, spreads, detections) * (1 - LOST_DISCOUNT_PER_SECOND * unseen[:, None])
         if colours.size:
@@ -135,10 +138,10 @@ class Tracker:
         affinities[list(matches)] = 0
         return matches | assign(affinities * ~confident, WEAK_AFFINITY)
 
-    def _follow_jolt(self, matches: dict[int, int], detections: np.ndarray, previous: float) -> bool:
+    def _follow_camera_shift(self, matches: dict[int, int], detections: np.ndarray, previous: float) -> bool:
         """Where nearly everyone is off by the same step, it was the camera that moved."""
         steady = [(row, column) for row, column in matches.items() if self._tracks[row].last_seen == previous]
-        if len(steady) < TRACKS_FOR_A_JOLT:
+        if len(steady) < MIN_TRACKS_FOR_SHIFT:
             return False
         expected = np.array([self._tracks[row].motion.state[:2] for row, _ in steady])
         errors = to_centre_form(detections[[column for _, column in steady]])[:, :2] - expected

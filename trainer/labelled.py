@@ -1,13 +1,13 @@
 """Pictures of known people: a folder for each person, a CSV, or Market-style file names."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.errors import PasserbyError
 from ..core.images import IMAGE_SUFFIXES, load_crop
 from ..core.manifests import read_manifest
-from .fitting.training_set import LabelledCrops
 
 MARKET_NAME = re.compile(r"(?P<person>-?\d+)_(?P<camera>c\d+)", re.IGNORECASE)
 MARKET_JUNK = "-1"
@@ -19,6 +19,13 @@ class LabelledPicture:
     person: str
     camera: str = ""  # empty where it is not known
     track: str = ""
+
+
+@dataclass(frozen=True)
+class LabelledCrops:
+    jpegs: Sequence[bytes] = ()
+    people: Sequence[str] = ()
+    cameras: Sequence[str] = ()
 
 
 def read_labelled(place: Path) -> list[LabelledPicture]:

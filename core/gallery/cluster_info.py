@@ -8,8 +8,8 @@ from typing import NamedTuple
 from ..timestamps import iso
 
 
-class Sighting(NamedTuple):
-    """A cluster without its pictures."""
+class ClusterInfo(NamedTuple):
+    """A cluster without its crops. `number` is its row in this gallery, and `crops` counts them."""
 
     number: int
     id: str
@@ -25,10 +25,10 @@ class Sighting(NamedTuple):
     may_be_thing: bool = False
 
 
-def without_things(sightings: Sequence[Sighting]) -> list[Sighting]:
-    """Leaves out tracks that may be things. One that moved at last was someone all along."""
-    moved = {(each.camera, each.track) for each in sightings if not each.may_be_thing}
-    return [each for each in sightings if (each.camera, each.track) in moved]
+def without_static_objects(infos: Sequence[ClusterInfo]) -> list[ClusterInfo]:
+    """Leave out tracks that may be static objects. A track of which any piece moved is a person throughout."""
+    moved = {(each.camera, each.track) for each in infos if not each.may_be_thing}
+    return [each for each in infos if (each.camera, each.track) in moved]
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Every searchable cluster, in SQLite. This is the truth; an index can always be built from it."""
+"""Every searchable cluster, in SQLite. This is the source of truth: an index can always be rebuilt from it."""
 
 import json
 import logging
@@ -17,20 +17,21 @@ from ..records import Cluster, decode, encode
 from ..storage.clock import Expiry
 from ..storage.database import Database, as_json
 from ..storage.erasure_set import ErasureSet
-from ..storage.files import lock_beside
+from ..storage.files import file_lock
 from ..storage.store import Store
 from ..timestamps import iso
-from .cluster_info import EVERYTHING, Filter, Sighting
+from .cluster_info import EVERYTHING, ClusterInfo, Filter
 from .feature_table import FeatureTable
 from .snapshots import Snapshots
 
 if TYPE_CHECKING:
-    from ..log.cluster_topic import Arrival
+    from ..log.cluster_topic import ClusterUpdate
 
-# Whoever writes the index holds the second lock. It is taken under the first, so a short holder never fails a server.
+# The process that writes the index holds WRITING_LOCK. Short-lived processes hold TURN_LOCK too, so that a server
+# which is starting waits for them, and is refused only by another server.
 TURN_LOCK, WRITING_LOCK = "turn", "gallery"
 CALIBRATION_KEY = "calibration by strangers"
-# Format 2. `sightings` has each cluster without its crops, and `removed` tells the index which clusters have gone.
+# Format 2. `infos` has each cluster without its crops, and `removed` tells the index which clusters have gone.
 SCHEMA = """
 CREATE TABLE clusters (
     number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT UNIQUE NOT NULL, published REAL NOT NULL, record BLOB NOT NULL);
@@ -62,7 +63,7 @@ logger = logging.getLogger("passerby")
 
 
 @dataclass(frozen=True)
-class Indexed:
+class IndexState:
     """The model that the gallery is searched with, and the last cluster embedded for it."""
 
     model: str
@@ -104,7 +105,7 @@ class Gallery(Store, file_name="gallery.sqlite", is_backed_up=True):
 
     def covered_by(self, erased: ErasureSet) -> list[str]:
         """The ids of the held clusters that these erasures take."""
-        held = self.named(erased.clusters, hidden_too=True)
+        held = self.by_ids(erased.clusters, hidden_too=True)
         for span in erased.spans:
             held += self.newest(Filter((span.camera,) if span.camera else (), span.start, span.end), hidden_too=True)
         return sorted({each.id for each in held})
@@ -112,13 +113,13 @@ class Gallery(Store, file_name="gallery.sqlite", is_backed_up=True):
     def erase(self, erased: ErasureSet) -> None:
         self.snapshots.drop_all()
         self._database.delete("clusters", "id", self.covered_by(erased))  # their features go with them
-        self._database.scrub()
+        self._database.purge_deleted()
 
     def expire(self, expiry: Expiry) -> None:
         """While a node holds the index, this is left to it, as it saves a new snapshot instead of losing the old."""
         with suppress(Timeout), ExitStack() as locks:
             for name in (TURN_LOCK, WRITING_LOCK):
-                locks.enter_context(lock_beside(self.folder / name).acquire(blocking=False))
+                locks.enter_context(file_lock(self.folder / name).acquire(blocking=False))
             if self.delete_expired(expiry):
                 self.snapshots.drop_all()
 
@@ -129,7 +130,7 @@ class Gallery(Store, file_name="gallery.sqlite", is_backed_up=True):
         return len(names)
 
     def hide(self, expiry: Expiry) -> None:
-        """Leave what is past the retention out of `named`, `newest` and `by_id`, without deleting it."""
+        """Leave what is past the retention out of `by_ids`, `newest` and `get_by_id`, without deleting it."""
         condition = f"published >= {expiry.sound_from} AND published < {max(expiry.hide_before, 0)}"
         was_hiding = bool(self._is_hidden)
         self._is_hidden = condition if self._database.value(f"SELECT 1 FROM clusters WHERE {condition} LIMIT 1") else ""
@@ -151,7 +152,7 @@ class Gallery(Store, file_name="gallery.sqlite", is_backed_up=True):
     def hidden_numbers(self) -> list[int]:
         return self._database.column(f"SELECT number FROM clusters WHERE {self._is_hidden}") if self._is_hidden else []
 
-    def store(self, arrivals: Sequence["Arrival"], before: Position, position: Position) -> None:
+    def store(self, arrivals: Sequence["ClusterUpdate"], before: Position, position: Position) -> None:
         """Write arrivals together with the position after them, unless another process got there first."""
         with self._database.transaction():
             if self.position() != before:
@@ -160,7 +161,7 @@ class Gallery(Store, file_name="gallery.sqlite", is_backed_up=True):
                 self._store(arrival)
             self._set_position("position", position)
 
-    def _store(self, arrival: "Arrival") -> None:
+    def _store(self, arrival: "ClusterUpdate") -> None:
         """A cluster that has changed gets a new number. One that is the same keeps its number and its features."""
         cluster = arrival.cluster
         record = cluster and encode(cluster)
@@ -180,32 +181,32 @@ class Gallery(Store, file_name="gallery.sqlite", is_backed_up=True):
             return []
         return [number for (number,) in self._database.rows("DELETE FROM removed RETURNING number")]
 
-    def by_number(self, number: int) -> Cluster | None:
+    def get_by_number(self, number: int) -> Cluster | None:
         record = self._database.value("SELECT record FROM clusters WHERE number = ?", [number])
         return record and decode(record, Cluster)
 
-    def by_id(self, name: str) -> Cluster | None:
+    def get_by_id(self, name: str) -> Cluster | None:
         record = self._database.value(
             f"SELECT record FROM clusters WHERE id = ? AND NOT ({self._is_hidden or 0})", [name]
         )
         return record and decode(record, Cluster)
 
-    def numbered(self, numbers: Iterable[int]) -> list[Sighting]:
-        return self._sightings("number IN (SELECT value FROM json_each(?))", [as_json(numbers)])
+    def by_numbers(self, numbers: Iterable[int]) -> list[ClusterInfo]:
+        return self._infos("number IN (SELECT value FROM json_each(?))", [as_json(numbers)])
 
-    def named(self, names: Iterable[str], hidden_too: bool = False) -> list[Sighting]:
+    def by_ids(self, names: Iterable[str], hidden_too: bool = False) -> list[ClusterInfo]:
         """In time order. An unknown name is left out."""
         among = "number IN (SELECT number FROM clusters WHERE id IN (SELECT value FROM json_each(?)))"
-        return self._sightings(f"{among} AND {self._shown(hidden_too)} ORDER BY start, id", [as_json(names)])
+        return self._infos(f"{among} AND {self._shown(hidden_too)} ORDER BY start, id", [as_json(names)])
 
     def newest(
-        self, only: Filter = EVERYTHING, limit: int = -1, offset: int = 0, hidden_too: bool = False
-    ) -> list[Sighting]:
-        cameras = "camera IN (SELECT value FROM json_each(?1)) AND" if only.cameras else ""
-        return self._sightings(
+        self, cluster_filter: Filter = EVERYTHING, limit: int = -1, offset: int = 0, hidden_too: bool = False
+    ) -> list[ClusterInfo]:
+        cameras = "camera IN (SELECT value FROM json_each(?1)) AND" if cluster_filter.cameras else ""
+        return self._infos(
             f"{cameras} end >= ?2 AND start <= ?3 AND {self._shown(hidden_too)}"
             " ORDER BY end DESC, id LIMIT ?4 OFFSET ?5",
-            [as_json(only.cameras), only.since, only.until, limit, offset],
+            [as_json(cluster_filter.cameras), cluster_filter.since, cluster_filter.until, limit, offset],
         )
 
     def last_seen(self) -> dict[str, float]:
@@ -234,14 +235,14 @@ class Gallery(Store, file_name="gallery.sqlite", is_backed_up=True):
         """Deleted clusters' numbers count too."""
         return self._database.value("SELECT seq FROM sqlite_sequence") or 0
 
-    def after(self, number: int, limit: int) -> list[Sighting]:
-        return self._sightings("number > ? ORDER BY number LIMIT ?", [number, limit])
+    def after(self, number: int, limit: int) -> list[ClusterInfo]:
+        return self._infos("number > ? ORDER BY number LIMIT ?", [number, limit])
 
-    def indexed(self, space: str = APPEARANCE) -> Indexed | None:
+    def indexed(self, space: str = APPEARANCE) -> IndexState | None:
         record = self._database.get(key_in_space("indexed", space))
-        return decode(record, Indexed) if record else None
+        return decode(record, IndexState) if record else None
 
-    def mark_indexed(self, indexed: Indexed, space: str) -> None:
+    def mark_indexed(self, indexed: IndexState, space: str) -> None:
         if indexed != self.indexed(space):
             self._database.put(key_in_space("indexed", space), encode(indexed))
 
@@ -255,10 +256,10 @@ class Gallery(Store, file_name="gallery.sqlite", is_backed_up=True):
         hidden = f"SELECT 1 FROM clusters WHERE clusters.number = sightings.number AND {self._is_hidden}"
         return f"NOT EXISTS ({hidden})" if self._is_hidden and not hidden_too else "true"
 
-    def _sightings(self, condition: str, values: Sequence[object]) -> list[Sighting]:
+    def _infos(self, condition: str, values: Sequence[object]) -> list[ClusterInfo]:
         rows = self._database.rows(f"SELECT * FROM sightings WHERE {condition}", values)
         return [
-            Sighting._make([*seen, _BESIDE.decode(beside), path, _FRAME_SIZE.decode(size), bool(thing)])
+            ClusterInfo._make([*seen, _BESIDE.decode(beside), path, _FRAME_SIZE.decode(size), bool(thing)])
             for *seen, beside, path, size, thing in rows
         ]
 

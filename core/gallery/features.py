@@ -10,25 +10,25 @@ import numpy as np
 
 from ..models.embedder import Embedder
 from ..models.versions import key_in_space
-from .cluster_info import Sighting
+from .cluster_info import ClusterInfo
 from .clusters import Gallery
 from .feature_table import FeatureRow
 
 FLOAT16_MAX = float(np.finfo(np.float16).max)
 
 
-class Features:
+class FeatureCache:
     def __init__(self, gallery: Gallery, model: Embedder) -> None:
         self._gallery, self._table, self._model = gallery, gallery.features, model
         self._key = key_in_space(model.backbone.sha256, model.space)
 
-    def missing(self, sightings: Sequence[Sighting]) -> list[Sighting]:
-        cached = self._table.held(self._key, (each.number for each in sightings))
-        return [each for each in sightings if each.number not in cached]
+    def missing(self, infos: Sequence[ClusterInfo]) -> list[ClusterInfo]:
+        cached = self._table.held(self._key, (each.number for each in infos))
+        return [each for each in infos if each.number not in cached]
 
-    def embed(self, sightings: Sequence[Sighting]) -> None:
+    def embed(self, infos: Sequence[ClusterInfo]) -> None:
         """Run the backbone on these clusters' crops, and cache the result."""
-        stored = {each.number: self._gallery.by_number(each.number) for each in sightings}
+        stored = {each.number: self._gallery.get_by_number(each.number) for each in infos}
         clusters = {number: cluster for number, cluster in stored.items() if cluster}
         features = self._model.backbone([crop.jpeg for cluster in clusters.values() for crop in cluster.crops])
         parts = np.split(features, np.cumsum([len(cluster.crops) for cluster in clusters.values()]))
@@ -38,17 +38,17 @@ class Features:
         ]
         self._table.put(self._key, rows)
 
-    def vectors(self, sightings: Sequence[Sighting]) -> tuple[list[Sighting], np.ndarray]:
-        """Those of `sightings` that are cached, and a unit row for each."""
-        means = self._table.means(self._key, (each.number for each in sightings))
-        found = [each for each in sightings if each.number in means]
+    def vectors(self, infos: Sequence[ClusterInfo]) -> tuple[list[ClusterInfo], np.ndarray]:
+        """Those of `infos` that are cached, and a unit row for each."""
+        means = self._table.means(self._key, (each.number for each in infos))
+        found = [each for each in infos if each.number in means]
         features = self._rows([means[each.number] for each in found], "<f4")
         return found, self._model.head(features, [each.camera for each in found])
 
-    def halves(self, sightings: Sequence[Sighting]) -> tuple[list[Sighting], np.ndarray]:
+    def halves(self, infos: Sequence[ClusterInfo]) -> tuple[list[ClusterInfo], np.ndarray]:
         """Those that are cached and have two crops or more, and n x 2 unit vectors: of their early and late crops."""
-        cached = self._table.halves(self._key, (each.number for each in sightings))
-        found = [each for each in sightings if each.number in cached]
+        cached = self._table.halves(self._key, (each.number for each in infos))
+        found = [each for each in infos if each.number in cached]
         means = self._rows([cached[each.number][0] for each in found], "<f4")
         differences = self._rows([cached[each.number][1] for each in found], "<f2")
         cameras = [each.camera for each in found]

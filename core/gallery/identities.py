@@ -59,7 +59,7 @@ class Identities(Store, file_name="identities.sqlite", is_backed_up=False):
 
     def erase(self, erased: ErasureSet) -> None:
         self._database.delete("members", "cluster", list(erased.clusters))
-        self._database.scrub()
+        self._database.purge_deleted()
 
     def expire(self, expiry: Expiry) -> None:
         self._database.delete("members", "cluster", expiry.expired_in(self._database, "members", "cluster"))

@@ -1,4 +1,4 @@
-"""Nearest vectors by cosine: the only module that knows FAISS."""
+"""Nearest neighbours by cosine. This is the only module that imports FAISS."""
 
 import json
 import math
@@ -12,14 +12,15 @@ import numpy as np
 from ..models import devices
 from .cluster_info import EVERYTHING, Filter
 
-EXACT_UP_TO = 20_000  # rows; comparing with this many takes about as long as an approximate search
-CANDIDATES = 500  # found by their codes, then scored exactly
-WANTED_RECALL = 0.992
-TRIAL_QUERIES = 200
-TRAINING_ROWS_PER_LIST = 40
-REBUILD_GROWTH = 3
-REBUILD_WASTE = 0.25  # share of rows that were removed
-GPU_MOST_RESULTS = 2048
+# The sizes were chosen for speed and recall on the made-up gallery of benchmarks/scale.py.
+EXACT_UP_TO = 20_000  # rows; an exact search of this many takes about as long as an approximate one
+CANDIDATES = 500  # found by their PQ codes, then re-ranked exactly
+WANTED_RECALL = 0.992  # recall@10 against exact search, from which `nprobe` is chosen
+TRIAL_QUERIES = 200  # that the recall is measured with
+TRAINING_ROWS_PER_LIST = 40  # FAISS asks for at least 39
+REBUILD_GROWTH = 3  # the quantisers are trained again when the index has grown this many times
+REBUILD_WASTE = 0.25  # or when this share of its rows has been removed
+GPU_MAX_RESULTS = 2048  # FAISS's limit on k
 ALL_ROWS = slice(None)
 COLUMNS = {
     "numbers": np.int64,
@@ -35,10 +36,10 @@ def gpus() -> int:
     return 0 if devices.cuda_index() is None else faiss.get_num_gpus()
 
 
-class Index:
-    """Vectors are kept whole, and every score is exact. In a large index, short codes first pick whom to score.
+class VectorIndex:
+    """Exact search while it is small; IVF-PQ with exact re-ranking once it is large. Every score is exact.
 
-    One thread may add, remove and tidy, while any number search. Numbers must rise.
+    One thread may add, remove and rebuild while any number search. Clusters must be added by rising number.
     """
 
     def __init__(self, dimension: int) -> None:
@@ -87,7 +88,7 @@ class Index:
             self._vectors[rows] = 0
             for name in COLUMNS.keys() - {"numbers"}:
                 self._columns[name][rows] = 0
-            if self._codes and len(rows) and not self._on_gpu:  # a GPU index cannot remove; its finds are filtered
+            if self._codes and len(rows) and not self._on_gpu:  # a GPU index cannot remove; its hits are filtered
                 _remove_codes(self._codes, rows)
 
     def hide(self, numbers: Sequence[int] | np.ndarray) -> None:
@@ -96,13 +97,13 @@ class Index:
             self._column("shown")[:] = self._column("alive")
             self._column("shown")[self._held(np.asarray(numbers))] = False
 
-    def tidy(self) -> None:
-        """Drop removed rows and fit the codes afresh, if the index has changed enough. Searches go on meanwhile."""
+    def rebuild_if_due(self) -> None:
+        """Drop removed rows and train the quantisers again, if enough has changed. Searches go on meanwhile."""
         grown = len(self) > max(EXACT_UP_TO, REBUILD_GROWTH * self._rows_when_built)
         if not (grown or self._removed > REBUILD_WASTE * self._rows):
             return
         kept = np.flatnonzero(self._column("alive"))
-        codes = self._fit_codes(kept) if len(kept) > EXACT_UP_TO else None
+        codes = self._build_ivfpq(kept) if len(kept) > EXACT_UP_TO else None
         with self._lock:
             for array in (self._vectors, *self._columns.values()) if self._removed else ():
                 for start in range(0, len(kept), 10_000):  # in place, as a copy would double the memory
@@ -113,14 +114,16 @@ class Index:
             self._codes, self._on_gpu = codes, bool(codes and gpus())
             self._probes = 0 if self._on_gpu or not codes else _lists(codes)
         if self._probes:
-            self._probes = self._fewest_probes()
+            self._probes = self._tune_nprobe()
 
-    def search(self, vector: np.ndarray, limit: int, only: Filter = EVERYTHING) -> tuple[list[tuple[int, float]], int]:
+    def search(
+        self, vector: np.ndarray, limit: int, cluster_filter: Filter = EVERYTHING
+    ) -> tuple[list[tuple[int, float]], int]:
         """Numbers and cosines, best first; and how many rows the filter kept."""
         faiss.omp_set_num_threads(1)  # for this thread: one query is too small to share out
         vector = np.ascontiguousarray(vector, np.float32)
         with self._lock:
-            allowed = self._allowed(only)
+            allowed = self._allowed(cluster_filter)
             count = int(np.count_nonzero(allowed))
             rows = np.zeros(0, np.int64)
             if self._codes and count > EXACT_UP_TO:
@@ -130,11 +133,13 @@ class Index:
             rows, scores = self._best(vector, rows, limit)
             return list(zip(self._columns["numbers"][rows].tolist(), scores.tolist())), count
 
-    def rows_of(self, numbers: np.ndarray, only: Filter = EVERYTHING) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def rows_of(
+        self, numbers: np.ndarray, cluster_filter: Filter = EVERYTHING
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Those of `numbers` that are held, their vectors, and whether the filter keeps each."""
         with self._lock:
             rows = self._held(numbers)
-            return self._columns["numbers"][rows], self._vectors[rows], self._allowed(only, rows)
+            return self._columns["numbers"][rows], self._vectors[rows], self._allowed(cluster_filter, rows)
 
     def arrays(self) -> dict[str, np.ndarray]:
         """All that `from_arrays` needs, without copies. For the thread that writes."""
@@ -155,7 +160,8 @@ class Index:
         index._rows = len(index._vectors)
         index._removed = index._rows - int(index._column("alive").sum())
         index._rows_when_built, index._probes = arrays["tuning"].tolist()
-        index._codes = faiss.deserialize_index(codes) if len(codes := arrays["codes"]) else None
+        codes = arrays["codes"]
+        index._codes = faiss.deserialize_index(codes) if len(codes) else None
         return index
 
     def _column(self, name: str) -> np.ndarray:
@@ -173,20 +179,20 @@ class Index:
         rows = np.searchsorted(self._column("numbers"), numbers).clip(max=self._rows - 1)
         return np.unique(rows[(self._column("numbers")[rows] == numbers) & self._column("alive")[rows]])
 
-    def _allowed(self, only: Filter, rows: np.ndarray | slice = ALL_ROWS) -> np.ndarray:
+    def _allowed(self, cluster_filter: Filter, rows: np.ndarray | slice = ALL_ROWS) -> np.ndarray:
         allowed = self._column("shown")[rows]
-        if only.cameras:
-            codes = [self._cameras[camera] for camera in only.cameras if camera in self._cameras]
+        if cluster_filter.cameras:
+            codes = [self._cameras[camera] for camera in cluster_filter.cameras if camera in self._cameras]
             allowed = allowed & _among(self._column("cameras")[rows], codes)
-        if only.since > -math.inf:
-            allowed = allowed & (self._column("ends")[rows] >= only.since)
-        if only.until < math.inf:
-            allowed = allowed & (self._column("starts")[rows] <= only.until)
+        if cluster_filter.since > -math.inf:
+            allowed = allowed & (self._column("ends")[rows] >= cluster_filter.since)
+        if cluster_filter.until < math.inf:
+            allowed = allowed & (self._column("starts")[rows] <= cluster_filter.until)
         return allowed
 
     def _candidates(self, vector: np.ndarray, wanted: int, allowed: np.ndarray, count: int, probes: int) -> np.ndarray:
-        if self._on_gpu:  # exact, but deaf to selectors
-            rows = self._codes.search(vector[None], GPU_MOST_RESULTS)[1][0]
+        if self._on_gpu:  # exact, but it ignores selectors
+            rows = self._codes.search(vector[None], GPU_MAX_RESULTS)[1][0]
         else:
             bits = np.packbits(allowed, bitorder="little") if count < len(self) else None
             # The fewer that a filter keeps, the further away its best matches lie.
@@ -203,11 +209,13 @@ class Index:
             faiss.fvec_inner_products_by_idx(  # pyright: ignore[reportAttributeAccessIssue]
                 pointer(scores), pointer(vector), pointer(self._vectors), pointer(rows), len(vector), 1, len(rows)
             )
-        close = np.flatnonzero(scores >= np.partition(scores, -limit)[-limit]) if len(rows) > limit else slice(None)
+        close = slice(None)
+        if len(rows) > limit:  # only the best need sorting
+            close = np.flatnonzero(scores >= np.partition(scores, -limit)[-limit])
         order = np.argsort(-scores[close], kind="stable")[:limit]
         return rows[close][order], scores[close][order]
 
-    def _fit_codes(self, rows: np.ndarray) -> Any:
+    def _build_ivfpq(self, rows: np.ndarray) -> Any:
         dimension = self._vectors.shape[1]
         if gpus():
             codes: Any = faiss.index_cpu_to_gpus_list(faiss.IndexFlatIP(dimension), gpus=[devices.cuda_index() or 0])
@@ -217,14 +225,14 @@ class Index:
             sample = self._vectors[np.random.default_rng(0).choice(rows, TRAINING_ROWS_PER_LIST * lists, replace=False)]
             inner: Any = faiss.index_factory(dimension, f"IVF{lists},PQ{parts}x4fs", faiss.METRIC_INNER_PRODUCT)
             inner.cp.niter = 8
-            codes = faiss.IndexPreTransform(_even_rotation(sample, parts), inner)
+            codes = faiss.IndexPreTransform(_opq_rotation(sample, parts), inner)
             codes.train(sample)
         for start in range(0, len(rows), 10_000):
             codes.add(self._vectors[rows[start : start + 10_000]])
         return codes
 
-    def _fewest_probes(self) -> int:
-        """How many lists must be searched. Rows stand in for queries, and do not count as their own finds."""
+    def _tune_nprobe(self) -> int:
+        """The smallest `nprobe` that reaches WANTED_RECALL. Rows serve as queries, and their own hits do not count."""
         queries = self._vectors[np.random.default_rng(1).choice(self._rows, TRIAL_QUERIES)]
         truth = faiss.knn(queries, self._vectors[: self._rows], 11, faiss.METRIC_INNER_PRODUCT)[1][:, 1:]
         probes, alive = 8, self._column("alive")
@@ -233,7 +241,7 @@ class Index:
             if np.mean([np.isin(best, rows) for best, rows in zip(truth, found)]) >= WANTED_RECALL:
                 break
             probes = probes * 3 // 2
-        return min(probes * 5 // 4, _lists(self._codes))  # with a margin for the trial's luck, and for growth
+        return min(probes * 5 // 4, _lists(self._codes))  # with a margin for sampling error, and for growth
 
 
 def neighbours(vectors: np.ndarray, count: int, threads: int = 1, exact: bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -246,16 +254,16 @@ def neighbours(vectors: np.ndarray, count: int, threads: int = 1, exact: bool = 
     if exact or len(vectors) <= EXACT_UP_TO:
         scores, rows = faiss.knn(vectors, vectors, count + 1, faiss.METRIC_INNER_PRODUCT)
     else:
-        index = Index(vectors.shape[1])
+        index = VectorIndex(vectors.shape[1])
         index.add(np.arange(len(vectors)), vectors)
-        index.tidy()
+        index.rebuild_if_due()
         scored: Any = index._codes  # on a GPU this is exact already
         if not index._on_gpu:
             scored = faiss.IndexRefine(index._codes, _flat(vectors))
             scored.k_factor, faiss.extract_index_ivf(index._codes).nprobe = 3, index._probes
         parts = [scored.search(vectors[start : start + 2000], count + 1) for start in range(0, len(vectors), 2000)]
         scores, rows = map(np.concatenate, zip(*parts))
-    # Among equal rows, a row need not be its own first find.
+    # Among duplicates, a row need not be its own first hit.
     others = np.argsort(rows == np.arange(len(rows))[:, None], axis=1, kind="stable")[:, :count]
     return np.take_along_axis(scores, others, 1), np.take_along_axis(rows, others, 1)
 
@@ -273,8 +281,11 @@ def _remove_codes(codes: Any, rows: np.ndarray) -> None:
             pack(faiss.swig_ptr(zeros), slot, lists.get_codes(number))
 
 
-def _even_rotation(sample: np.ndarray, parts: int) -> Any:
-    """Each part of a code has four bits, so the main directions are dealt out evenly among the parts."""
+def _opq_rotation(sample: np.ndarray, parts: int) -> Any:
+    """Parametric OPQ (Ge et al., 2013): principal directions are dealt out evenly among the sub-quantisers.
+
+    FAISS has only the iterative OPQ, which makes a build 1.5 to 3 times as long, for searches that are no faster.
+    """
     directions = np.linalg.eigh(np.cov(sample.T))[1].T.reshape(-1, parts, sample.shape[1])
     directions[1::2] = directions[1::2, ::-1].copy()
     rotation: Any = faiss.LinearTransform(sample.shape[1], sample.shape[1])

@@ -14,7 +14,7 @@ from ..models.versions import APPEARANCE
 from ..storage.files import atomic_write
 
 if TYPE_CHECKING:
-    from .index import Index
+    from .index import VectorIndex
 
 logger = logging.getLogger("passerby")
 
@@ -26,7 +26,7 @@ class Snapshots:
     def exists(self, space: str) -> bool:
         return self._path(space).exists()
 
-    def save(self, space: str, index: "Index", label: str, up_to: int) -> None:
+    def save(self, space: str, index: "VectorIndex", label: str, up_to: int) -> None:
         """`label` names the model and the gallery, and `up_to` is the number of the last cluster in the index."""
         import numpy as np
 
@@ -41,15 +41,15 @@ class Snapshots:
                 f"Cannot save the index in {self._folder}: {first_line(error)}. Free some space."
             ) from None
 
-    def load(self, space: str, label: str) -> "tuple[Index, int] | None":
+    def load(self, space: str, label: str) -> "tuple[VectorIndex, int] | None":
         """None unless there is a sound snapshot with this label. The archive's checksums find damage."""
         import numpy as np
 
-        from .index import Index
+        from .index import VectorIndex
 
         try:
             with np.load(self._path(space)) as arrays:
-                return (Index.from_arrays(arrays), int(arrays["up_to"])) if arrays["label"] == label else None
+                return (VectorIndex.from_arrays(arrays), int(arrays["up_to"])) if arrays["label"] == label else None
         except FileNotFoundError:
             return None
         except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:

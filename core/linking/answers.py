@@ -1,4 +1,4 @@
-"""People's answers of same or different, from a CSV and from the log."""
+"""Operators' answers of "same" or "different", from a CSV and from the log."""
 
 import logging
 import threading
@@ -13,7 +13,7 @@ from ..errors import NotFound, PasserbyError, UnreadableRecord, no_such_cluster
 from ..gallery.clusters import Gallery
 from ..log import Entry, Log, Message, Position, Topic
 from ..manifests import read_manifest
-from ..privacy.audit import Asker, command_line_user, note
+from ..privacy.audit import Requester, command_line_user, record_audit
 from ..records import Answer, decode, encode
 from ..timestamps import iso
 
@@ -38,9 +38,10 @@ def publish_answers(path: Path, gallery: Gallery, log: Log) -> None:
     rows, answers = read_manifest(path, ["first", "second", "answer"]), {}
     named = {row.cells[side].lower() for row in rows for side in ("first", "second")}
     named |= {row.cells[side] for row in rows for side in ("first", "second")}
-    known = {each.id for each in gallery.named(named)}
+    known = {each.id for each in gallery.by_ids(named)}
     for row in rows:
-        first, second = (name if (name := row.cells[side]) in known else name.lower() for side in ("first", "second"))
+        written = row.cells["first"], row.cells["second"]
+        first, second = (name if name in known else name.lower() for name in written)  # a spreadsheet may change case
         if unknown := [name for name in (first, second) if name not in known]:
             raise PasserbyError(f"{row.place}: {no_such_cluster(unknown[0])} `refine --out` lists the ids.")
         if (same := MEANINGS.get(row.cells["answer"].lower())) is None:
@@ -96,7 +97,7 @@ class Answers:
     def listed(self, gallery: Gallery, cluster: str | None = None) -> list[GivenAnswer]:
         """Newest first: all whose clusters are still held, or those about one."""
         latest = [(each, given) for each, given in self._latest() if cluster in (None, each.first, each.second)]
-        held = {each.id for each in gallery.named({name for each, _ in latest for name in (each.first, each.second)})}
+        held = {each.id for each in gallery.by_ids({name for each, _ in latest for name in (each.first, each.second)})}
         return [
             GivenAnswer(each.first, each.second, each.same, each.who, iso(given))
             for each, given in latest
@@ -116,15 +117,15 @@ class Answers:
     def implied(self, confirmed: Iterable[str], rejected: Iterable[str]) -> tuple[set[str], set[str]]:
         """Both sets, with all that the answers imply. Where they conflict, the answer nearer to these stands."""
         said_of = self._said_of
-        same, different = set(queue := deque(confirmed)), set(rejected)
+        queue = deque(confirmed)
+        same, different = set(queue), set(rejected)
         while queue:
             said = said_of.get(queue.popleft(), {})
             different |= {other for other, is_same in said.items() if not is_same} - same
-            for other in [
-                other for other, is_same in said.items() if is_same and other not in same and other not in different
-            ]:
-                same.add(other)
-                queue.append(other)
+            for other, is_same in said.items():
+                if is_same and other not in same and other not in different:
+                    same.add(other)
+                    queue.append(other)
         queue = deque(different)
         while queue:
             for other, is_same in said_of.get(queue.popleft(), {}).items():
@@ -137,7 +138,7 @@ class Answers:
         self._log.put(Topic.CONSTRAINTS, answer.key, answer)
         self.follow()
 
-    def withdraw(self, first: str, second: str, asker: Asker) -> None:
+    def withdraw(self, first: str, second: str, requester: Requester) -> None:
         self.follow()
         with self._lock:
             keys = [key for key, (each, _) in self._messages.items() if {each.first, each.second} == {first, second}]
@@ -145,7 +146,7 @@ class Answers:
             raise NotFound(
                 f"There is no answer on {first!r} and {second!r}. It may have been withdrawn, or have expired."
             )
-        note(self._log, asker, "answer", (first, second), detail="withdrawn")
+        record_audit(self._log, requester, "answer", (first, second), detail="withdrawn")
         self._log.delete(Topic.CONSTRAINTS, keys)
         self.follow()
 
@@ -160,7 +161,8 @@ class Answers:
         key, value = entry.message.key, entry.message.value
         self._messages.pop(key, None)
         try:
-            if value is not None and (answer := decode(value, Answer)).first != answer.second:
+            answer = None if value is None else decode(value, Answer)
+            if answer and answer.first != answer.second:
                 self._messages[key] = answer, entry.published
         except UnreadableRecord as error:
             logger.warning("Passed over the answer %r. %s", key[:100], error)

@@ -11,8 +11,8 @@ from ..records import CameraGraph, Overlap, Route
 from ..settings import Walk
 from .constraints import Constraints
 
-LONGEST_TRIP_SECONDS = 600  # after longer, someone has left and come back
-MIN_TRIPS = 5
+MAX_TRIP_SECONDS = 600  # after longer, someone has left and come back
+MIN_TRIPS = 5  # that a route needs before it is listed
 
 
 def configured_routes(walks: Sequence[Walk]) -> list[Route]:
@@ -29,7 +29,7 @@ def camera_graph(constraints: Constraints, overlaps: tuple[Overlap, ...], people
     gaps = times.start[later] - times.end[earlier]
     is_trip = (people[earlier] == people[later]) & (times.camera[earlier] != times.camera[later])
     trips = defaultdict(list)
-    for place in np.flatnonzero(is_trip & (gaps <= LONGEST_TRIP_SECONDS)):
+    for place in np.flatnonzero(is_trip & (gaps <= MAX_TRIP_SECONDS)):
         trips[names[times.camera[earlier[place]]], names[times.camera[later[place]]]].append(gaps[place])
     routes = {(route.origin, route.destination): route for route in constraints.walks}
     for ends, seconds in trips.items():

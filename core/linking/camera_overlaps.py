@@ -1,4 +1,4 @@
-"""Cameras that see the same floor, found from the feet of people who look alike on both at once."""
+"""Cameras that see the same floor: a ground-plane homography, fitted to the feet of look-alikes seen at once."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,25 +8,26 @@ import numpy as np
 
 from ..groups import row_dots
 from ..records import Overlap
-from .foot_paths import Paths
+from .foot_paths import FootPaths
 from .separation import Separation
 from .track_times import NO_PAIRS
 
-CLOCK_OFFSETS = np.arange(-3, 3.1, 0.5)  # seconds
-FINER_OFFSETS = np.arange(-0.3, 0.31, 0.1)
+# Heuristic values, checked on Terrace only.
+CLOCK_OFFSETS = np.arange(-3, 3.1, 0.5)  # seconds between two cameras' clocks that are tried
+FINER_OFFSETS = np.arange(-0.3, 0.31, 0.1)  # and then these, around the best
 WRONG_OFFSET_SECONDS = 2.0  # people who truly are in one spot stop agreeing when a clock is moved by this
-LEAST_SECONDS = 0.5  # in view on both
-# Distances between feet, in heights of the person.
+MIN_SECONDS = 0.5  # in view on both
+# Feet nearer than the first are one person's, and beyond the second two people's; in person heights.
 SAME_SPOT, OTHER_SPOT = 0.15, 0.4
-LEAST_TRAVEL = 0.3  # two people who sit still would fit any homography
+MIN_TRAVEL = 0.3  # person heights; two people who sit still would fit any homography
 PARTNERS = 6  # cameras tried for each camera
-MATCHES_PER_WINDOW = 80
-MIN_AGREEING, MIN_AGREEING_SHARE = 8, 0.3
-LONGEST_DISAGREEMENT = 8  # matches in a row; after more, a camera may have been moved
+MATCHES_PER_WINDOW = 80  # mutual nearest neighbours that each fit, or check of a fit, is made on
+MIN_AGREEING, MIN_AGREEING_SHARE = 8, 0.3  # inliers that a homography needs, as a count and as a share
+MAX_DISAGREEMENT = 8  # matches in a row; after more, a camera may have been moved
 
 
 @dataclass(frozen=True)
-class Geometry:
+class GeometricEvidence:
     """Pairs are n x 2 clusters."""
 
     overlaps: tuple[Overlap, ...]  # the latest for each two cameras
@@ -39,20 +40,20 @@ class _Mapping:
     homography: np.ndarray
     offset_seconds: float
 
-    def distances(self, paths: Paths, pairs: np.ndarray) -> np.ndarray:
+    def distances(self, paths: FootPaths, pairs: np.ndarray) -> np.ndarray:
         """For each pair, the median distance between its feet. NaN if it was not in view at once."""
-        kept, ours, theirs = paths.at_once(pairs, self.offset_seconds, LEAST_SECONDS)
+        kept, ours, theirs = paths.at_once(pairs, self.offset_seconds, MIN_SECONDS)
         distances = np.full(len(pairs), np.nan)
         if len(kept):
             both_ways = _error(self.homography, ours, theirs) + _error(np.linalg.pinv(self.homography), theirs, ours)
             distances[kept] = np.median(both_ways, 1) / 2
         return distances
 
-    def agreeing(self, paths: Paths, pairs: np.ndarray) -> np.ndarray:
+    def agreeing(self, paths: FootPaths, pairs: np.ndarray) -> np.ndarray:
         return self.distances(paths, pairs) < SAME_SPOT
 
 
-def find_geometry(separation: Separation, paths: Paths, vectors: np.ndarray) -> Geometry:
+def find_geometry(separation: Separation, paths: FootPaths, vectors: np.ndarray) -> GeometricEvidence:
     """Each stretch of time is checked by itself, so a camera that is moved or a clock that drifts is fitted again."""
     times, names = separation.times, separation.camera_names
     overlaps, together, apart = {}, [NO_PAIRS], [NO_PAIRS]
@@ -75,7 +76,7 @@ def find_geometry(separation: Separation, paths: Paths, vectors: np.ndarray) -> 
                     names[cameras[0]], names[cameras[1]], homography, offset, since, until, agreeing
                 )
             before = mapping
-    return Geometry(tuple(overlaps.values()), np.concatenate(together), np.concatenate(apart))
+    return GeometricEvidence(tuple(overlaps.values()), np.concatenate(together), np.concatenate(apart))
 
 
 def _across_cameras(separation: Separation, rows: np.ndarray) -> np.ndarray:
@@ -85,7 +86,7 @@ def _across_cameras(separation: Separation, rows: np.ndarray) -> np.ndarray:
     return np.take_along_axis(pairs, cameras.argsort(1), 1)[cameras[:, 0] != cameras[:, 1]]
 
 
-def _promising_cameras(separation: Separation, paths: Paths, vectors: np.ndarray) -> list[tuple[int, int]]:
+def _promising_cameras(separation: Separation, paths: FootPaths, vectors: np.ndarray) -> list[tuple[int, int]]:
     """For each camera, those that most often show a look-alike at the same time."""
     pairs = _across_cameras(separation, paths.rows)
     if not len(pairs):
@@ -108,7 +109,7 @@ def _best_matches(pairs: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return np.intersect1d(ours, theirs)
 
 
-def _mappings(paths: Paths, pairs: np.ndarray, matches: np.ndarray) -> Iterator[tuple[_Mapping, np.ndarray, int]]:
+def _mappings(paths: FootPaths, pairs: np.ndarray, matches: np.ndarray) -> Iterator[tuple[_Mapping, np.ndarray, int]]:
     """For each window of matches that has one: its mapping, the places in `pairs` that it covers, and its support."""
     windows = np.array_split(matches, max(1, round(len(matches) / MATCHES_PER_WINDOW)))
     mapping, support, failures = None, 0.0, 0
@@ -117,18 +118,19 @@ def _mappings(paths: Paths, pairs: np.ndarray, matches: np.ndarray) -> Iterator[
         span = np.arange(first, windows[number + 1][0] if number + 1 < len(windows) else len(pairs))
         if not mapping or mapping.agreeing(paths, pairs[window]).mean() < 0.7 * support:
             # Cameras that never overlap are tried ever more rarely.
-            due = failures & (failures - 1) == 0 or failures % 16 == 0
+            due = failures.bit_count() <= 1 or failures % 16 == 0
             mapping = _fit(paths, pairs[window], pairs[span]) if due else None
             support = mapping.agreeing(paths, pairs[window]).mean() if mapping else 0.0
         failures = 0 if mapping else failures + 1
         if mapping:
             agreeing = np.flatnonzero(mapping.agreeing(paths, pairs[window]))
-            holds = np.diff(agreeing, prepend=-1, append=len(window)) <= LONGEST_DISAGREEMENT
-            if len(span := span[holds[np.searchsorted(window[agreeing], span)]]):
+            holds = np.diff(agreeing, prepend=-1, append=len(window)) <= MAX_DISAGREEMENT
+            span = span[holds[np.searchsorted(window[agreeing], span)]]
+            if len(span):
                 yield mapping, span, len(agreeing)
 
 
-def _fit(paths: Paths, matches: np.ndarray, pairs: np.ndarray) -> _Mapping | None:
+def _fit(paths: FootPaths, matches: np.ndarray, pairs: np.ndarray) -> _Mapping | None:
     """By RANSAC on the look-alikes at each clock offset, and then on all the pairs that agree with the best."""
     if len(matches) < MIN_AGREEING:
         return None
@@ -149,7 +151,7 @@ def _fit(paths: Paths, matches: np.ndarray, pairs: np.ndarray) -> _Mapping | Non
     return mapping if agreeing >= max(MIN_AGREEING, MIN_AGREEING_SHARE * len(moving), 3 * by_chance) else None
 
 
-def _best_of(paths: Paths, matches: np.ndarray, offsets: np.ndarray) -> _Mapping | None:
+def _best_of(paths: FootPaths, matches: np.ndarray, offsets: np.ndarray) -> _Mapping | None:
     fitted = []
     for offset in offsets.tolist():
         kept, ours, theirs = _moving(paths, matches, offset)
@@ -163,10 +165,10 @@ def _best_of(paths: Paths, matches: np.ndarray, offsets: np.ndarray) -> _Mapping
     )
 
 
-def _moving(paths: Paths, pairs: np.ndarray, offset_seconds: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    kept, ours, theirs = paths.at_once(pairs, offset_seconds, LEAST_SECONDS)
+def _moving(paths: FootPaths, pairs: np.ndarray, offset_seconds: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    kept, ours, theirs = paths.at_once(pairs, offset_seconds, MIN_SECONDS)
     travel = [np.linalg.norm(np.ptp(each[..., :2], axis=1), axis=1) / each[..., 2].mean(1) for each in (ours, theirs)]
-    moving = np.maximum(*travel) >= LEAST_TRAVEL
+    moving = np.maximum(*travel) >= MIN_TRAVEL
     return kept[moving], ours[moving], theirs[moving]
 
 

@@ -1,4 +1,4 @@
-"""What is known of who is who before any picture is compared. People's answers outrank the rest."""
+"""Must-link and cannot-link constraints, known before any picture is compared. Operators' answers outrank the rest."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -9,9 +9,9 @@ from scipy import sparse
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse.csgraph import shortest_path
 
-from ..groups import members, numbered
+from ..groups import group_indices, numbered
 from ..records import Answer, Route
-from .separation import Seen, Separation
+from .separation import ClusterLike, Separation
 from .track_times import NO_PAIRS
 
 
@@ -26,7 +26,9 @@ class Constraints:
         seen_apart: n x 2 clusters seen at once. A few of these are wrong, so linkage may outvote one.
     """
 
-    def __init__(self, clusters: Sequence[Seen], answers: Iterable[Answer] = (), walks: Sequence[Route] = ()) -> None:
+    def __init__(
+        self, clusters: Sequence[ClusterLike], answers: Iterable[Answer] = (), walks: Sequence[Route] = ()
+    ) -> None:
         self.separation, self._names = Separation(clusters, 0), [cluster.id for cluster in clusters]
         self.walks = walks
         row = {name: number for number, name in enumerate(self._names)}
@@ -71,7 +73,7 @@ class Constraints:
         track = self.separation.track
         apart = np.concatenate([self.forbidden, self.seen_apart])
         opposed = self._opposed(apart[np.isin(track[apart], track[answered]).all(1)])
-        for pieces in members(track):
+        for pieces in group_indices(track):
             for first, second in pairwise(pieces.tolist()):
                 self._join_unless_opposed(first, second, opposed)
 

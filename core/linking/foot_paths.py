@@ -1,21 +1,21 @@
-"""Where clusters' feet were, at any moment."""
+"""The position of each cluster's feet in its frame, interpolated to any moment."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from ..groups import ragged
-from .separation import Seen
+from ..groups import ragged_indices
+from .separation import ClusterLike
 
 EDGE_SHARE = 0.01  # of the frame; a box that ends here has its feet out of view
 LARGEST = 1e6  # seconds or pixels
 POINTS_PER_PAIR = 12
 
 
-class Paths:
+class FootPaths:
     """All paths end to end on one axis, so that one interpolation serves any list of clusters and times."""
 
-    def __init__(self, clusters: Sequence[Seen], starts: np.ndarray) -> None:
+    def __init__(self, clusters: Sequence[ClusterLike], starts: np.ndarray) -> None:
         paths = [_visible(each) for each in clusters]
         lengths = np.array([len(each) for each in paths], int)
         self._points = np.concatenate([np.zeros((0, 4)), *paths])
@@ -25,7 +25,7 @@ class Paths:
         self._first[self.rows] = self._points[ends - lengths[self.rows], 0]
         self._last[self.rows] = self._points[ends - 1, 0]
         self._span = np.ptp(self._points[:, 0]) + 1 if len(self._points) else 1
-        self._axis = ragged(lengths)[0] * self._span + self._points[:, 0]
+        self._axis = ragged_indices(lengths)[0] * self._span + self._points[:, 0]
 
     def at_once(
         self, pairs: np.ndarray, offset_seconds: float, least_seconds: float
@@ -50,7 +50,7 @@ class Paths:
         return before + share[..., None] * (self._points[after, 1:] - before)
 
 
-def _visible(cluster: Seen) -> np.ndarray:
+def _visible(cluster: ClusterLike) -> np.ndarray:
     """Any program may publish a path, so rows that make no sense are passed over."""
     path = np.frombuffer(cluster.path, "<f4").reshape(-1, 4)
     if not len(path) or not cluster.frame_size:

@@ -10,22 +10,23 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logit
 
-from ..groups import ragged, row_dots
-from ..models.embedder import unit
+from ..groups import ragged_indices, row_dots
+from ..models.embedder import l2_normalise
 from .pair_model import WALK_RATIO, PairModel
 from .shared_neighbours import shared_neighbours
-from .track_times import Tracks
+from .track_times import TrackTimes
 
-TIMED_PAIRS = 64  # sampled from two large groups
+# Chosen on sites made from Market-1501's training set, and on Terrace.
+TIMED_PAIRS = 64  # pairs of tracks whose timing is sampled from two large groups
 NEXT_IN_TIME = 16  # tracks that are checked for being too close in time to each
-TRACKS_PER_MISTAKE = 10  # a track is now and then seen apart from its own person, as after an identity switch
-FEW_PAIRS = 200  # a handful of tracks tolerates nothing
-LARGE_GROUPS = (20, 60)  # tracks; from not at all large to wholly
-TOLERATED = 0.3  # of the pairs that would tell against two groups if they were strangers
+TRACKS_PER_MISTAKE = 10  # one cannot-link is outvoted for this many tracks, as identity switches cause a few
+FEW_PAIRS = 200  # added to the number of all pairs, so that a handful of tracks tolerates no cannot-link
+LARGE_GROUPS = (20, 60)  # tracks; a group counts as large more and more over this range
+TOLERATED = 0.3  # the share of the cannot-links expected between strangers that a join may break
 
 # The site's pair model speaks of two tracks, and these weights carry it over to two groups. Each is given for a site
-# where everyone passes once and for one where everyone returns, and a real site's lies between. docs/identities.md says
-# what they were chosen on.
+# where everyone passes once and for one where everyone returns, and a real site's lies between. They began as a
+# logistic regression on the data named above and on PETS 2009, and were then rounded and adjusted on that data.
 WEIGHTS = {
     "constant": (0.5, 3.3),
     "appearance": (0.2, 0.38),
@@ -45,10 +46,10 @@ CAUTIOUS_WEIGHTS = {"appearance": 1.0, "timing": 1.0, "together": 10.0}
 
 
 @dataclass(frozen=True)
-class Evidence:
+class LinkEvidence:
     """Pairs are n x 2 tracks."""
 
-    tracks: Tracks
+    tracks: TrackTimes
     vectors: np.ndarray
     model: PairModel
     forbidden: np.ndarray
@@ -57,12 +58,12 @@ class Evidence:
 
 
 class GroupOdds:
-    def __init__(self, evidence: Evidence, threads: int) -> None:
+    def __init__(self, evidence: LinkEvidence, threads: int) -> None:
         self.evidence, self._tracks, self._model = evidence, evidence.tracks, evidence.model
         count, order = len(evidence.tracks), np.argsort(evidence.tracks.start, kind="stable")
         self._all_pairs = count * (count - 1) / 2 + FEW_PAIRS
         if self._model.people_return:
-            earlier, step = ragged((count - 1 - np.arange(count)).clip(max=NEXT_IN_TIME))
+            earlier, step = ragged_indices((count - 1 - np.arange(count)).clip(max=NEXT_IN_TIME))
             close = np.column_stack([order[earlier], order[earlier + 1 + step]])
             surprise = -1 - np.log(self._timing_ratio(*close.T))
             self._excluded, self._surprise = close[surprise > 0], surprise[surprise > 0]
@@ -122,7 +123,7 @@ class GroupOdds:
         for start in range(0, len(pairs), 20_000):
             one, other = pairs[start : start + 20_000].T
             count = sizes[one] * sizes[other]
-            pair, place = ragged(taken := count.clip(max=TIMED_PAIRS))
+            pair, place = ragged_indices(taken := count.clip(max=TIMED_PAIRS))
             sampled = (place * (np.sqrt(5) - 1) / 2 % 1 * count[pair]).astype(int)  # a low-discrepancy sequence
             theirs, ours = np.divmod(np.where(count[pair] > TIMED_PAIRS, sampled, place), sizes[one][pair])
             tracks = order[firsts[one][pair] + ours], order[firsts[other][pair] + theirs]
@@ -138,7 +139,7 @@ class GroupOdds:
         """The cosine of two groups' counts by camera, past that of any two."""
         camera = self._model.camera_rows[self._tracks.camera]
         counts = sparse.coo_array((np.ones(len(groups), np.float32), (groups, camera))).toarray()
-        profiles = unit(counts)
+        profiles = l2_normalise(counts)
         return row_dots(profiles, *pairs.T) - np.square(profiles.mean(0)).sum()
 
     def _timing_ratio(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -9,11 +9,12 @@ from ..groups import distinct_pairs, sum_by
 from .group_odds import GroupOdds
 from .track_times import NO_PAIRS
 
-CANDIDATES = 24  # nearest groups
+# Chosen on sites made from Market-1501's training set, and on Terrace.
+CANDIDATES = 24  # nearest groups that each group may join
 NEAR_BEST = 1.5  # log odds; a join waits while either group has one that is better by more than this
-SEARCH_AGAIN_SHARE = 0.7  # of the groups at the last search for candidates
-SMALL_AND_LARGE = (3, 13)  # tracks
-SETTLED_SHARE = 0.999  # another search is not worth fewer joins than this leaves
+SEARCH_AGAIN_SHARE = 0.7  # candidates are found again when this share of the groups is left
+SMALL_AND_LARGE = (3, 13)  # tracks in a group; `Threshold.more_when_large` phases in over this range
+SETTLED_SHARE = 0.999  # it ends when a whole search leaves this share of the groups
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ def agglomerate(group_odds: GroupOdds, groups: np.ndarray, threshold: Threshold,
         pairs, odds = group_odds(groups, means, distinct_pairs(pairs))
         margins = odds - threshold.between(np.bincount(groups)[pairs])
         renamed = _match(pairs[margins > 0], margins[margins > 0], count)
-        groups, pairs = renamed[groups], renamed[pairs] if renamed.max() + 1 < count else NO_PAIRS
+        groups, has_joined = renamed[groups], renamed.max() + 1 < count
+        pairs = renamed[pairs] if has_joined else NO_PAIRS
     return groups
 
 

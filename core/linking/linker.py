@@ -1,4 +1,7 @@
-"""The one model of "same person". Training's pseudo-labels, `refine` and calibration all ask it."""
+"""Which tracks show the same person. Training's pseudo-labels, `refine` and calibration all ask this module.
+
+It gathers the constraints and camera geometry, fits the site's pair model, and clusters the tracks by linkage.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,45 +11,48 @@ from typing import Self
 import numpy as np
 
 from ..groups import distinct_pairs, numbered, sum_by
-from ..models.embedder import unit
+from ..models.embedder import l2_normalise
 from ..records import Answer
 from ..settings import Settings
 from .camera_graph import configured_routes
-from .camera_overlaps import Geometry, find_geometry
+from .camera_overlaps import GeometricEvidence, find_geometry
 from .constraints import Constraints
-from .foot_paths import Paths
-from .group_odds import Evidence, GroupOdds
+from .foot_paths import FootPaths
+from .group_odds import GroupOdds, LinkEvidence
 from .linkage import Threshold, agglomerate
 from .pair_model import fit_pair_model
-from .separation import Seen
+from .separation import ClusterLike
 
-SURE = Threshold(0.4, 2.2)  # for training, which would learn a wrong join by heart
-LIKELY = Threshold(0.2, 0.7)  # for identities
-PERHAPS = Threshold(-0.5)  # for whoever must not leave part of a person out
+# The log odds that a join needs. Chosen on sites made from Market-1501's training set, and on Terrace.
+TRAINING_THRESHOLD = Threshold(0.4, 2.2)  # strict, as training would memorise a wrong join
+IDENTITY_THRESHOLD = Threshold(0.2, 0.7)
+LOOSE_THRESHOLD = Threshold(-0.5)  # for validation and calibration, where part of a person must not pass for a stranger
 
 
 @dataclass(frozen=True)
-class Linking:
-    """What is known of a set of clusters apart from their looks."""
+class LinkingContext:
+    """What is known of a set of clusters apart from their appearance."""
 
     constraints: Constraints
-    geometry: Geometry
+    geometry: GeometricEvidence
     timed: bool
     threads: int
 
     @classmethod
-    def of(cls, clusters: Sequence[Seen], vectors: np.ndarray, answers: Iterable[Answer], settings: Settings) -> Self:
+    def of(
+        cls, clusters: Sequence[ClusterLike], vectors: np.ndarray, answers: Iterable[Answer], settings: Settings
+    ) -> Self:
         """The clusters' vectors serve only to find the cameras that overlap."""
         constraints = Constraints(clusters, answers, configured_routes(settings.walks))
         separation = constraints.separation
-        geometry = find_geometry(separation, Paths(clusters, separation.times.start), vectors)
+        geometry = find_geometry(separation, FootPaths(clusters, separation.times.start), vectors)
         return cls(constraints, geometry, settings.time_links, settings.threads)
 
 
-class People:
-    """One fit of the model, which can be cut at any level of doubt."""
+class Linker:
+    """One fit of the model, which can cluster the tracks at any threshold."""
 
-    def __init__(self, evidence: Evidence, known: np.ndarray, track_of: np.ndarray, threads: int) -> None:
+    def __init__(self, evidence: LinkEvidence, known: np.ndarray, track_of: np.ndarray, threads: int) -> None:
         self.model, self._group_odds = evidence.model, GroupOdds(evidence, threads)
         self._known, self._track_of, self._threads = known, track_of, threads
 
@@ -55,13 +61,13 @@ class People:
         return agglomerate(self._group_odds, self._known, threshold, self._threads)[self._track_of]
 
 
-def link_people(
-    linking: Linking,
+def fit_linker(
+    linking: LinkingContext,
     vectors: np.ndarray,
-    own_likeness: np.ndarray,
+    half_cosines: np.ndarray,
     cluster_of: np.ndarray | None = None,
     parts: np.ndarray | None = None,
-) -> People:
+) -> Linker:
     """Fit the pair model to these rows, and link them by it.
 
     Args:
@@ -75,7 +81,7 @@ def link_people(
     keys = list(zip(constraints.group[cluster_of].tolist(), parts.tolist()))
     track_of = numbered(list(zip(separation.track[cluster_of].tolist(), keys)))
     known = numbered(keys)[np.unique(track_of, return_index=True)[1]]
-    tracks, track_vectors = separation.times[cluster_of].joined(track_of), unit(sum_by(track_of, vectors))
+    tracks, track_vectors = separation.times[cluster_of].joined(track_of), l2_normalise(sum_by(track_of, vectors))
     # A cluster with a switch in it has two tracks, and what rules out a join for the cluster rules it out for both.
     firsts, counts = np.unique(cluster_of, return_index=True, return_counts=True)[1:]
     ends = track_of[firsts], track_of[firsts + counts - 1]
@@ -84,8 +90,8 @@ def link_people(
         one, other = np.concatenate(pairs).T
         return distinct_pairs(np.concatenate([np.column_stack([a[one], b[other]]) for a, b in product(ends, ends)]))
 
-    model = fit_pair_model(tracks, track_vectors, of_tracks(constraints.seen_apart), own_likeness, linking.timed)
-    evidence = Evidence(
+    model = fit_pair_model(tracks, track_vectors, of_tracks(constraints.seen_apart), half_cosines, linking.timed)
+    evidence = LinkEvidence(
         tracks,
         track_vectors,
         model,
@@ -93,4 +99,4 @@ def link_people(
         apart=of_tracks(constraints.seen_apart, geometry.apart),
         together=distinct_pairs(ends[0][geometry.together]),
     )
-    return People(evidence, known, track_of, linking.threads)
+    return Linker(evidence, known, track_of, linking.threads)

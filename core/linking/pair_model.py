@@ -10,30 +10,32 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit
 
-from .track_times import GAP_CELLS, Tracks
+from .track_times import GAP_CELLS, TrackTimes
 
+# Chosen on sites made from Market-1501's training set, and on Terrace.
 NEWEST_TRACKS, OLDER_TRACKS = 4000, 2000  # the sample that is fitted
-SAMPLED_PAIRS = 300_000
+SAMPLED_PAIRS = 300_000  # about this many of its other pairs are drawn
 NEXT_IN_TIME = 32  # each track's pairs with this many after it are all kept, as they are few and tell the most
-MOST_CAMERAS = 128  # quieter ones share a row of travel times
-SCORE_BINS = 64
-SLOPES = (1.3, 1.8, 2.5, 3.5, 5.0)  # log odds for each standard deviation of the cosines
+MAX_CAMERAS = 128  # quieter ones share a row of travel times
+SCORE_BINS = 64  # of the histogram of cosines that the curve is fitted to
+SLOPES = (1.3, 1.8, 2.5, 3.5, 5.0)  # those tried, in log odds for each standard deviation of the cosines
 # The curve is fitted on wider cells, as each costs evidence: an overlap, then up to 8 s, 54 s, 6 and 36 minutes.
 WIDE_CELLS = np.searchsorted([0, 4, 8, 12, 16], np.arange(GAP_CELLS))
 SEEN_APART = WIDE_CELLS[-1] + 1  # one more cell
+# Wide cells that are too close in time for a return, and those that are far enough.
 NEAR_CELLS, FAR_CELLS = [0, 1, SEEN_APART], [3, 4, 5]
 EXCLUDED_RATIO = 0.25  # of one person's pairs to strangers', in a cell that is too close in time
-MIN_RETURN_EVIDENCE = 6.0  # nats
-WRONGLY_APART = 0.05  # how often one person's pairs fall in that cell, as a share of how often any pair does
-# In nats. With the looks shuffled, sites of 10 cells gave 5 on average and at most 13.
+MIN_RETURN_EVIDENCE = 6.0  # nats by which the excluded cells must favour a curve, for it to be used
+WRONGLY_APART = 0.05  # how often one person's pairs are seen apart, as a share of how often any pair is
+# Nats that a curve must gain over chance. With appearance shuffled, sites of 10 cells gave 5 on average and at most 13.
 MIN_EVIDENCE, EVIDENCE_PER_CELL = 9.0, 0.75
 WALK_RATIO = 3  # a step that is this much likelier for one person than the site's average is part of one visit
 PAIRS_FOR_A_SHARE = 100  # a cell with fewer has its share of look-alikes shrunk
-MIN_PAIRS_FOR_DRIFT = 20
-# Without evidence of returns, the curve's midpoint lies this far along the way from strangers' cosine to a track's own,
-# and its log odds rise by this much over that way. Many tracks have closer look-alikes, and a few leave more doubt.
+MIN_PAIRS_FOR_DRIFT = 20  # pairs seen apart that it takes to estimate the effect of shared light
+# Without evidence of returns, a fixed curve is used. Its midpoint lies this share of the way from strangers' cosine to
+# a track's cosine with itself, and its log odds rise by this much over that way. Both depend on the number of tracks.
 CAUTIOUS_TRACKS, CAUTIOUS_MIDPOINTS, CAUTIOUS_RISES = (30, 400), (0.72, 0.92), (1.5, 20)
-ONE_CROP_LIKENESS = 0.8  # stands in for a track's likeness to itself, where no track has two crops
+DEFAULT_HALF_COSINE = 0.8  # stands in for the cosine between a track's halves, where no track has two crops
 
 
 @dataclass(frozen=True)
@@ -47,13 +49,13 @@ class PairModel:
     return_share: float  # of one person's pairs, those from separate visits: 0 on a street, and near 1 in a home
     camera_rows: np.ndarray
     cell_shares: np.ndarray  # from camera x to camera x gap cell: the share of such pairs that are one person
-    cell_drifts: np.ndarray  # on another camera or the same x gap cell: how much likeness is only a shared light
+    cell_drifts: np.ndarray  # other or same camera x gap cell: the part of a cosine that is due to shared light
 
     def appearance(self, cosines: np.ndarray) -> np.ndarray:
         """The log likelihood ratio of one person against two."""
         return self.slope * (cosines - self.even_cosine) - logit(self.same_share)
 
-    def prior(self, tracks: Tracks, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    def prior(self, tracks: TrackTimes, one: np.ndarray, other: np.ndarray) -> np.ndarray:
         """For each pair, the chance of one person by its cameras and times alone."""
         origin, destination, gap = tracks.cells(one, other)
         drift = self.cell_drifts[(origin == destination).astype(int), gap]
@@ -63,7 +65,7 @@ class PairModel:
 
 
 def fit_pair_model(
-    tracks: Tracks, vectors: np.ndarray, seen_apart: np.ndarray, own_likeness: np.ndarray, timed: bool = True
+    tracks: TrackTimes, vectors: np.ndarray, seen_apart: np.ndarray, half_cosines: np.ndarray, timed: bool = True
 ) -> PairModel:
     """Fit to a sample of the tracks, whatever their number.
 
@@ -82,7 +84,7 @@ def fit_pair_model(
     keys = np.minimum(one, other)[at_once] * len(tracks) + np.maximum(one, other)[at_once]
     apart = at_once[np.isin(keys, seen_apart @ [len(tracks), 1])]
 
-    camera_rows = np.argsort(np.argsort(-np.bincount(tracks.camera), kind="stable")).clip(max=MOST_CAMERAS - 1)
+    camera_rows = np.argsort(np.argsort(-np.bincount(tracks.camera), kind="stable")).clip(max=MAX_CAMERAS - 1)
     cameras = camera_rows.max() + 1
     route_cell = (camera_rows[origin] * cameras + camera_rows[destination]) * GAP_CELLS + gap
     kind = same_camera * GAP_CELLS + gap
@@ -92,7 +94,7 @@ def fit_pair_model(
     curve = _fit_curve(cosines, weights, same_camera, cell)
     if curve and _is_only_light(cosines + drifts[kind] > curve[1], weights, route_cell, apart, drifts):
         curve = None
-    slope, even_cosine = curve or _cautious_curve(cosines, weights, own_likeness, len(tracks))
+    slope, even_cosine = curve or _cautious_curve(cosines, weights, half_cosines, len(tracks))
     odds = slope * (cosines - even_cosine)
     same_share = float((expit(odds) @ weights + 0.1) / (weights.sum() + 0.2))
 
@@ -110,7 +112,7 @@ def fit_pair_model(
     )
 
 
-def _sample_pairs(tracks: Tracks, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def _sample_pairs(tracks: TrackTimes, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Pairs, their cosines and their weights. The most alike and the closest in time are all kept."""
     order = np.argsort(tracks.start, kind="stable")
     older = order[:-NEWEST_TRACKS]
@@ -177,7 +179,7 @@ def _fit_curve(
     gains = (counts * np.log((same * of_same + (1 - same) * of_strangers) / chance)).sum((1, 2, 3), np.float64)
     if gains.max(initial=0) < MIN_EVIDENCE + EVIDENCE_PER_CELL * np.count_nonzero(totals):
         return None
-    curve = _believed(gains, slopes, midpoints)
+    curve = _posterior_mean(gains, slopes, midpoints)
 
     # Visitors' walks can outweigh regulars' returns, which show only as look-alikes who are never too close in time.
     best = gains.argmax()
@@ -188,20 +190,21 @@ def _fit_curve(
     by_chance = seen + counts[:, :, FAR_CELLS].sum((1, 2))
     gains = (seen * (np.log(_shares(expected + 1e-9)) - np.log(_shares(by_chance + 1e-9)))).sum(1, np.float64)
     if gains.max() > MIN_RETURN_EVIDENCE:
-        return min(curve, _believed(gains, slopes, midpoints), key=lambda each: each[1])
+        return min(curve, _posterior_mean(gains, slopes, midpoints), key=lambda each: each[1])
     return curve
 
 
-def _believed(gains: np.ndarray, slopes: np.ndarray, midpoints: np.ndarray) -> tuple[float, float]:
+def _posterior_mean(gains: np.ndarray, slopes: np.ndarray, midpoints: np.ndarray) -> tuple[float, float]:
+    """The posterior mean of the slope and the midpoint, from each curve's log likelihood."""
     belief = _shares(np.exp((gains - gains.max()) / 2))  # halved, as pairs that share a track are not independent
     return float(belief @ slopes), float(belief @ midpoints)
 
 
 def _cautious_curve(
-    cosines: np.ndarray, weights: np.ndarray, own_likeness: np.ndarray, tracks: int
+    cosines: np.ndarray, weights: np.ndarray, half_cosines: np.ndarray, tracks: int
 ) -> tuple[float, float]:
     strangers = float(np.quantile(cosines, 0.4, weights=weights, method="inverted_cdf"))
-    halves = max(float(np.median(own_likeness)), 0) if len(own_likeness) else ONE_CROP_LIKENESS
+    halves = max(float(np.median(half_cosines)), 0) if len(half_cosines) else DEFAULT_HALF_COSINE
     # Two whole tracks agree better than two halves, by the Spearman-Brown formula.
     span = max(2 * halves / (1 + halves) - strangers, (1 - strangers) / 2, 1e-4)
     size = np.interp(np.log(tracks), np.log(CAUTIOUS_TRACKS), (0, 1))

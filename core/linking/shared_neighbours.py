@@ -7,16 +7,17 @@ from scipy import sparse
 
 from ..gallery.index import neighbours
 from .pair_model import PairModel
-from .track_times import Tracks
+from .track_times import TrackTimes
 
-CANDIDATES = 48
-NEIGHBOURS = 12
+# Chosen on Market-1501's training set, and on sites made from it.
+CANDIDATES = 48  # nearest tracks by cosine, which are then re-ranked with their timing
+NEIGHBOURS = 12  # k: one of two mutual neighbours must be among the other's k nearest
 NEIGHBOURS_PER_CAMERA = 2  # so that a track's own camera cannot crowd out the others
-TIMING_WEIGHT = 0.5
+TIMING_WEIGHT = 0.5  # of the timing's log likelihood ratio in that re-ranking
 
 
 def shared_neighbours(
-    tracks: Tracks, vectors: np.ndarray, model: PairModel, threads: int
+    tracks: TrackTimes, vectors: np.ndarray, model: PairModel, threads: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """n x 2 tracks that share any neighbour, and their overlap from 0 to 1."""
     count = len(vectors)

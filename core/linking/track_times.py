@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from ..groups import ragged
+from ..groups import ragged_indices
 
 # Cell 0 is an overlap in time. The last edge is about seven hours.
 GAP_EDGES_SECONDS = np.concatenate([[0], 2 * 1.6 ** np.arange(21)])
@@ -16,7 +16,7 @@ NO_PAIRS = np.zeros((0, 2), np.int64)
 
 
 @dataclass(frozen=True)
-class Tracks:
+class TrackTimes:
     """Row-aligned arrays. Cameras are numbered from 0."""
 
     camera: np.ndarray
@@ -58,5 +58,5 @@ class Tracks:
         counts = np.searchsorted(self.start[order], self.end[order] + seconds, "right") - np.arange(len(order)) - 1
         while counts.sum() > max(FEW_PAIRS, PAIRS_PER_TRACK * len(order)):
             counts = counts.clip(max=counts.max() * 3 // 4)
-        earlier, step = ragged(counts)
+        earlier, step = ragged_indices(counts)
         return np.column_stack([order[earlier], order[earlier + 1 + step]])

@@ -5,7 +5,7 @@ It may import core.storage.
 
 from contextlib import nullcontext, suppress
 
-from ..errors import BrokerAway, PasserbyError
+from ..errors import BrokerUnavailable, PasserbyError
 from ..settings import Settings
 from .interface import Entry, Log, Message, Position, Table, Topic
 
@@ -14,11 +14,11 @@ __all__ = ["RESTORING", "Entry", "Log", "Message", "Position", "Table", "Topic",
 RESTORING = "restoring"  # a key of Topic.SITE, from the start of a restore to its end
 
 
-def open_log(settings: Settings, may_be_away: bool = False) -> Log:
-    """Opening changes none of the site's settings. With `may_be_away`, Kafka is reached when it is first needed."""
+def open_log(settings: Settings, may_be_unavailable: bool = False) -> Log:
+    """Opening changes none of the site's settings. With `may_be_unavailable`, Kafka may be down for now."""
     log = connect(settings)
     try:
-        with suppress(BrokerAway) if may_be_away else nullcontext():
+        with suppress(BrokerUnavailable) if may_be_unavailable else nullcontext():
             if folder := log.table(Topic.SITE, str).get(RESTORING):
                 raise PasserbyError(f"This site is only partly restored. Run `passerby restore {folder}` again.")
     except BaseException:

@@ -1,4 +1,4 @@
-"""Clusters into and out of the log."""
+"""Publishing clusters to the log, and reading them from it."""
 
 import logging
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ logger = logging.getLogger("passerby")
 
 
 @dataclass(frozen=True)
-class Arrival:
+class ClusterUpdate:
     id: str
     cluster: Cluster | None  # None where the cluster was deleted
     published: float
@@ -34,32 +34,32 @@ def publish_clusters(log: Log, clusters: Iterable[Cluster]) -> int:
     return len(messages)
 
 
-def read_clusters(log: Log, position: Position, stage: str, limit: int = 256) -> tuple[list[Arrival], Position]:
-    """The next clusters, each with crops that decode. None means caught up; a bad message becomes a dead letter."""
-    arrivals: list[Arrival] = []
+def read_clusters(log: Log, position: Position, stage: str, limit: int = 256) -> tuple[list[ClusterUpdate], Position]:
+    """The next clusters, whose crops all decode. An empty list means caught up. Bad messages become dead letters."""
+    arrivals: list[ClusterUpdate] = []
     entries = None
     while not arrivals and entries != []:
         entries, position = log.read(Topic.CLUSTERS, position, limit)
         for entry in entries:
             try:
-                arrivals.append(Arrival(entry.message.key, _cluster(entry.message), entry.published))
+                arrivals.append(ClusterUpdate(entry.message.key, _cluster(entry.message), entry.published))
             except (UnreadableRecord, BadImage) as error:
-                _set_aside(log, entry, str(error), stage)
+                _send_to_dead_letters(log, entry, str(error), stage)
     metrics.LOG_LAG.labels(stage).set(log.lag(Topic.CLUSTERS, position) if arrivals else 0)
-    return _without_erased(log, arrivals) if arrivals else [], position
+    return (_without_erased(log, arrivals) if arrivals else []), position
 
 
-def _without_erased(log: Log, arrivals: list[Arrival]) -> list[Arrival]:
+def _without_erased(log: Log, arrivals: list[ClusterUpdate]) -> list[ClusterUpdate]:
     """Another pipeline may publish an erased cluster again. Whoever meets it deletes it from the log."""
     erased = all_erasures(log)
     gone = {each.id for each in arrivals if each.cluster and erased.covers(each.cluster)}
     if gone:
         log.delete(Topic.CLUSTERS, sorted(gone))
-        log.scrub()
-    return [Arrival(each.id, None, each.published) if each.id in gone else each for each in arrivals]
+        log.purge_deleted()
+    return [ClusterUpdate(each.id, None, each.published) if each.id in gone else each for each in arrivals]
 
 
-def _set_aside(log: Log, entry: Entry, reason: str, stage: str) -> None:
+def _send_to_dead_letters(log: Log, entry: Entry, reason: str, stage: str) -> None:
     message, reason = entry.message, reason[:1000]
     letter = encode(DeadLetter(reason, (message.value or b"")[:DEAD_LETTER_BYTES]))
     log.publish(Topic.DEAD_LETTERS, [Message(message.key, letter, message.camera, entry.published)])

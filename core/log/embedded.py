@@ -93,8 +93,8 @@ class EmbeddedLog(Log):
                 )
             self._database.delete("messages", "offset", old)
 
-    def scrub(self) -> None:
-        self._database.scrub()
+    def purge_deleted(self) -> None:
+        self._database.purge_deleted()
 
     def close(self) -> None:
         self._database.close()

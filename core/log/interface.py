@@ -1,4 +1,4 @@
-"""The contract that both logs keep."""
+"""The interface that the embedded log and the Kafka log both implement."""
 
 import logging
 import math
@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Generic, Self
 
 from .. import metrics
-from ..errors import PasserbyError, TooLarge, needs_the_user
-from ..records import Record, Search, decode, encode
+from ..errors import PasserbyError, TooLarge, is_permanent
+from ..records import AuditEntry, Record, decode, encode
 from ..storage.clock import DAY, Clock, Expiry
 from ..storage.disk import keep_reserve
 from ..timestamps import iso
@@ -23,7 +23,7 @@ from .following import Position, read_to_end
 
 DEFAULT_RETENTION_SECONDS = 30 * DAY
 TOMBSTONE_SECONDS = DAY  # how long a deletion is kept for readers, as on Kafka
-SWEEPS_PER_RETENTION, LONGEST_SWEEP_SECONDS = 100, 60
+SWEEPS_PER_RETENTION, MAX_SWEEP_SECONDS = 100, 60
 MESSAGES_AT_ONCE = 5000
 MAX_MESSAGE_BYTES = 960_000  # inside the default limit of every Kafka broker
 
@@ -126,9 +126,9 @@ class Log(ABC):
     def now(self) -> float:
         return time.time()
 
-    def last_witnessed(self) -> float:
+    def last_trusted_time(self) -> float:
         """The present, or else the last time for which there is more than this process's clock to go by."""
-        return self.clock.last_witnessed(time.time())
+        return self.clock.last_trusted_time(time.time())
 
     def expiry(self) -> Expiry:
         """What is past the retention. This changes nothing."""
@@ -141,9 +141,10 @@ class Log(ABC):
                 self._adopt_retention(self._asked_retention)
                 self._asked_retention = None
             retention = self.retention_seconds()
-            pause = min(retention / SWEEPS_PER_RETENTION, LONGEST_SWEEP_SECONDS)
-            if is_due := believe_clock or time.monotonic() - self._swept_at >= pause:
-                self.check_in()
+            pause = min(retention / SWEEPS_PER_RETENTION, MAX_SWEEP_SECONDS)
+            is_due = believe_clock or time.monotonic() - self._swept_at >= pause
+            if is_due:
+                self.sync_clock()
             expiry = self.clock.advance(self.now(), retention, believe_clock)
             self._report_leap(expiry)
             if is_due:
@@ -166,13 +167,15 @@ class Log(ABC):
         try:
             self.set_retention(seconds)
         except PasserbyError as error:
-            if not needs_the_user(error):
+            if not is_permanent(error):
                 raise
             return logger.warning("retention_days is not applied. %s", error)  # it must not hold up the clusters
         if not is_new:
             detail = "from {:g} to {:g} days".format(*days)
             self.put(
-                Topic.SEARCHES, uuid.uuid4().hex, Search("retention_days", time.time(), "", (), "retention", "", detail)
+                Topic.SEARCHES,
+                uuid.uuid4().hex,
+                AuditEntry("retention_days", time.time(), "", (), "retention", "", detail),
             )
             logger.warning("The setting retention_days has lengthened this site's retention %s.", detail)
 
@@ -187,8 +190,8 @@ class Log(ABC):
             )
         self._leapt_at = expiry.leapt_at
 
-    def check_in(self) -> None:  # noqa: B027
-        """Bring `now` up to date."""
+    def sync_clock(self) -> None:  # noqa: B027
+        """Synchronise `now` with the clock that stamps the messages."""
 
     @abstractmethod
     def _sweep(self, expiry: Expiry) -> None: ...
@@ -196,7 +199,7 @@ class Log(ABC):
     def delete(self, topic: Topic, keys: Sequence[str]) -> None:
         self.publish(topic, [Message(key, None) for key in keys])
 
-    def scrub(self) -> None:  # noqa: B027
+    def purge_deleted(self) -> None:  # noqa: B027
         """Drop the bytes of deleted messages now, where that is in our hands."""
 
     @abstractmethod

@@ -55,7 +55,7 @@ class Spool(Store, file_name="spool.sqlite", is_backed_up=False):
     def remove(self, numbers: Sequence[int]) -> None:
         """The bytes go at once, as an erasure may come when this spool's owner is no longer running."""
         self._database.delete("waiting", "number", numbers)
-        self._database.scrub()
+        self._database.purge_deleted()
 
     def expire(self, expiry: Expiry) -> None:
         if lost := self.drop_expired(expiry.retention_seconds):  # its rows are stamped by this machine's own clock

@@ -19,9 +19,9 @@ from .versions import APPEARANCE
 
 PIXEL_MEAN = np.array([0.485, 0.456, 0.406], np.float32).reshape(3, 1, 1) * 255
 PIXEL_SPREAD = np.array([0.229, 0.224, 0.225], np.float32).reshape(3, 1, 1) * 255
-TIGHTER = (0.04, 0.09)  # of the height and the width, off each side
+TIGHTER = (0.04, 0.09)  # a query's second view loses these shares of its height and width on each side; heuristic
 EXPORT_TOLERANCE = 1e-4  # relative; two exporters' features differ by about 1e-6
-CROPS_PER_UPDATE = 512
+CROPS_PER_UPDATE = 512  # of the progress bar
 CROPS_PER_RUN = 4  # more would spill out of the processor's cache
 
 Picture = np.ndarray | bytes | Path  # BGR pixels, an encoded picture, or its file
@@ -32,13 +32,13 @@ def network_input(crops: np.ndarray) -> np.ndarray:
     return (np.ascontiguousarray(crops.transpose(0, 3, 1, 2)[:, ::-1], np.float32) - PIXEL_MEAN) / PIXEL_SPREAD
 
 
-def fit_to(picture: Picture, height: int, width: int) -> np.ndarray:
+def resize_crop(picture: Picture, height: int, width: int) -> np.ndarray:
     if not isinstance(picture, np.ndarray):
         picture = read_image(picture) if isinstance(picture, Path) else decode_image(picture, "A crop")
     return resize(picture, width, height)
 
 
-def unit(vectors: np.ndarray) -> np.ndarray:
+def l2_normalise(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
@@ -82,14 +82,17 @@ class Backbone:
         return bool(np.linalg.norm(ours - theirs) <= EXPORT_TOLERANCE * np.linalg.norm(ours))
 
     def _some(self, pictures: Sequence[Picture]) -> np.ndarray:
-        crops = [fit_to(picture, self.height, self.width) for picture in pictures]
+        crops = [resize_crop(picture, self.height, self.width) for picture in pictures]
         crops += crops[:1] * ((self._fixed_count or 0) - len(crops))
         return self.run(network_input(np.stack(crops))).reshape(len(crops), -1)[: len(pictures)].astype(np.float32)
 
 
 @dataclass(frozen=True)
 class Head:
-    """`means` and `spreads` have a row for each camera, then one for the site, which serves any other camera."""
+    """Per-camera standardisation, then a linear projection.
+
+    `means` and `spreads` (standard deviations) have a row for each camera, then one that serves any other camera.
+    """
 
     cameras: tuple[str, ...]
     means: np.ndarray
@@ -98,7 +101,7 @@ class Head:
 
     @classmethod
     def untrained(cls, features: int, dimension: int) -> Self:
-        """Knows nothing of any site: a fixed random projection, which nearly keeps cosines."""
+        """A fixed random projection, which nearly preserves cosines."""
         random = np.random.RandomState(0).standard_normal((features, dimension)) / np.sqrt(features)
         projection = np.eye(features) if features <= dimension else random
         return cls((), np.zeros((1, features), np.float32), np.ones((1, features), np.float32), projection.astype("f4"))
@@ -119,7 +122,7 @@ class Head:
         return [self.cameras[row] for row in np.argmin(misfit, 0)]
 
     def __call__(self, features: np.ndarray, cameras: Sequence[str]) -> np.ndarray:
-        return unit(self.standardise(features, cameras) @ self.projection)
+        return l2_normalise(self.standardise(features, cameras) @ self.projection)
 
     def to_bytes(self) -> bytes:
         names = np.frombuffer(json.dumps(self.cameras).encode(), np.uint8)
@@ -134,7 +137,7 @@ class Head:
 
 @dataclass(frozen=True)
 class Fold:
-    """The clusters of some people, and a head that never saw them. None stands for the model's own head."""
+    """A cross-validation fold: some people's clusters, and a head fitted without them (None for the model's own)."""
 
     clusters: tuple[str, ...]
     head: Head | None = None
@@ -178,12 +181,12 @@ class Embedder:
         return vectors
 
     def queries(self, pictures: Sequence[Picture], cameras: Sequence[str] | None = None) -> np.ndarray:
-        """As above, for pictures whose box and camera may be anyone's.
+        """Like calling the model, with test-time augmentation for pictures whose box may be drawn in any way.
 
         Each is averaged with a mirrored, tighter view of it. One from no known camera is taken to be from the camera
         that it looks most like.
         """
-        crops = [fit_to(picture, self.backbone.height, self.backbone.width) for picture in pictures]
+        crops = [resize_crop(picture, self.backbone.height, self.backbone.width) for picture in pictures]
         top, left = (round(share * side) for share, side in zip(TIGHTER, (self.backbone.height, self.backbone.width)))
         views = [
             view for crop in crops for view in (crop, crop[top : -top or None, left : -left or None][:, ::-1].copy())

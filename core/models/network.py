@@ -18,9 +18,10 @@ from ..settings import Settings
 from .onnx_export import to_onnx
 from .weights import EXPORT_REVISION, local_backbone_weights
 
-STRIPES = 8
-CENTRE_SPREAD = 0.25  # of the width; a crop's sides are mostly background
-STRIDES = range(4, 17)  # colour and texture tell people apart better than the object classes of later stages
+# Like the training settings, these were chosen on 150 people split off Market-1501's training set.
+STRIPES = 8  # horizontal bands that each feature map is pooled over
+CENTRE_SPREAD = 0.25  # of a Gaussian weight across the width, as a crop's sides are mostly background
+STRIDES = range(4, 17)  # the stages used; their colour and texture tell people apart better than later stages
 
 
 class Network(nn.Module):

@@ -37,7 +37,7 @@ def base_model(settings: Settings) -> Embedder:
     return Embedder(BASE, backbone, Head.untrained(backbone.features, settings.dimension))
 
 
-class Models:
+class ModelRegistry:
     def __init__(self, log: Log, settings: Settings) -> None:
         self._log, self._settings = log, settings
         try:
@@ -107,7 +107,7 @@ class Models:
         self._log.put(Topic.CHOICE, CHOICE_KEY, ModelChoice(resets=self.versions().choice.resets + 1))
         self._keep_only(set())
 
-    def copy_to(self, other: "Models") -> None:
+    def copy_to(self, other: "ModelRegistry") -> None:
         for version in self._log.table(Topic.MODELS, ModelVersion).values():
             try:
                 for file in version.files:

@@ -34,7 +34,7 @@ class Versions:
 
     @property
     def champion(self) -> str:
-        """The last version that proved a gain. No later one may score below it."""
+        """The last version with a statistically significant gain. No later one may score below it."""
         named = self.kept[self.newest].champion if self.kept else BASE
         return named if named == BASE or named in self.kept else self.newest
 

@@ -12,23 +12,23 @@ from functools import partial
 from typing import NamedTuple, Self
 
 from ..errors import BadRequest, no_such_camera, no_such_cluster, no_such_identity
-from ..gallery.cluster_info import Filter, Sighting
+from ..gallery.cluster_info import ClusterInfo, Filter
 from ..gallery.clusters import Gallery
 from ..gallery.identities import Identities
 from ..log import Log, Message, Topic
 from ..log.cluster_topic import read_clusters
 from ..log.erasure_topic import all_erasures, follow_erasures
 from ..log.following import read_to_end
-from ..records import LAST_SECOND, CameraHealth, Cluster, Erasure, Search, decode, digest, encode
+from ..records import LAST_SECOND, AuditEntry, CameraHealth, Cluster, Erasure, decode, digest, encode
 from ..site.stores import stores_in
-from ..storage.disk import room_to_delete
+from ..storage.disk import using_reserve_if_full
 from ..storage.erasure_set import ErasureSet
 from ..timestamps import iso
-from .audit import Asker, note
+from .audit import Requester, record_audit
 
 
 @dataclass(frozen=True)
-class Target:
+class ErasureTarget:
     """Clusters and an identity by name; or a camera, a span of time, or both."""
 
     clusters: Sequence[str] = ()
@@ -51,14 +51,14 @@ class Target:
         return (self.camera, self.since, self.until) != (None, None, None)
 
 
-class Covered(NamedTuple):
+class AffectedCluster(NamedTuple):
     start: float
     end: float
     camera: str
     id: str
 
     @classmethod
-    def of(cls, cluster: Cluster | Sighting) -> Self:
+    def of(cls, cluster: Cluster | ClusterInfo) -> Self:
         return cls(cluster.start, cluster.end, cluster.camera, cluster.id)
 
 
@@ -71,10 +71,10 @@ def apply_erasures(log: Log, gallery: Gallery) -> None:
         erased = ErasureSet(erasures)
         held = gallery.covered_by(erased)
         erased.clusters.update(held)  # some stores know a cluster by its id alone
-        with room_to_delete(gallery.folder):
+        with using_reserve_if_full(gallery.folder):
             for topic in (Topic.CLUSTERS, Topic.IDENTITIES):
                 log.delete(topic, held)
-            log.scrub()
+            log.purge_deleted()
             for kind in stores_in(gallery.folder) if erased else ():
                 with kind(gallery.folder) as store:
                     store.erase(erased)
@@ -88,35 +88,40 @@ def store_clusters_and_apply_erasures(log: Log, gallery: Gallery) -> bool:
     return is_behind
 
 
-def covered(target: Target, log: Log, gallery: Gallery, identities: Identities) -> list[Covered]:
+def covered(target: ErasureTarget, log: Log, gallery: Gallery, identities: Identities) -> list[AffectedCluster]:
     """The clusters that erasing `target` would take, in time order. The gallery need not be up to date."""
     apply_erasures(log, gallery)  # finishes any that was cut short
     if target.is_span:
-        only = Filter(
+        cluster_filter = Filter(
             (target.camera,) if target.camera else (),
             target.since or 0,
             LAST_SECOND if target.until is None else target.until,
         )
-        held, names = gallery.newest(only, hidden_too=True), set()
+        held, names = gallery.newest(cluster_filter, hidden_too=True), set()
     else:
         identities.follow(log)
-        only, names = None, {*target.clusters, *identities.members([target.identity] if target.identity else [])}
-        held = gallery.named(names, hidden_too=True)
-    found, cameras = {each.id: Covered.of(each) for each in held}, set(gallery.last_seen())
+        cluster_filter, names = (
+            None,
+            {*target.clusters, *identities.members([target.identity] if target.identity else [])},
+        )
+        held = gallery.by_ids(names, hidden_too=True)
+    found, cameras = {each.id: AffectedCluster.of(each) for each in held}, set(gallery.last_seen())
     # Storing what the gallery has yet to read would need room, and the disk may be full.
     for arrivals, _ in read_to_end(partial(read_clusters, log, stage="serving"), gallery.position()):
         for arrival in arrivals:
             found.pop(arrival.id, None)
             if each := arrival.cluster:
                 cameras.add(each.camera)
-                is_covered = only.keeps(each.camera, each.start, each.end) if only else each.id in names
+                is_covered = (
+                    cluster_filter.keeps(each.camera, each.start, each.end) if cluster_filter else each.id in names
+                )
                 if is_covered:
-                    found[each.id] = Covered.of(each)
+                    found[each.id] = AffectedCluster.of(each)
     _require_known(target, found.keys(), cameras, log)
     return sorted(found.values())
 
 
-def _require_known(target: Target, found: Collection[str], cameras: Collection[str], log: Log) -> None:
+def _require_known(target: ErasureTarget, found: Collection[str], cameras: Collection[str], log: Log) -> None:
     """A mistyped name must not pass for one that is gone. One that was erased may be, so that a rerun succeeds."""
     erased = all_erasures(log)
     cameras = {*cameras, *(span.camera for span in erased.spans if span.camera)}
@@ -125,25 +130,25 @@ def _require_known(target: Target, found: Collection[str], cameras: Collection[s
     if unknown := [name for name in target.clusters if name not in found and name not in erased.clusters]:
         raise no_such_cluster(min(unknown))
     if target.identity and not found:
-        lines = (decode(each.message.value, Search) for each in log.scan(Topic.SEARCHES) if each.message.value)
+        lines = (decode(each.message.value, AuditEntry) for each in log.scan(Topic.SEARCHES) if each.message.value)
         if not any(each.action == "erase" and each.detail.endswith(f"identity {target.identity}") for each in lines):
             raise no_such_identity(target.identity)
 
 
 def erase(
-    target: Target,
-    asker: Asker,
+    target: ErasureTarget,
+    requester: Requester,
     log: Log,
     gallery: Gallery,
     identities: Identities,
-    agreed: Sequence[Covered] | None = None,
+    agreed: Sequence[AffectedCluster] | None = None,
 ) -> list[str]:
     """Erase from the log and from this data folder now. Other folders' stages do theirs as they follow the log.
 
     Args:
         agreed: what an admin was shown. An identity may have changed since, and no more than this is taken of it.
     """
-    with room_to_delete(gallery.folder):
+    with using_reserve_if_full(gallery.folder):
         found = covered(target, log, gallery, identities) if agreed is None or target.is_span else agreed
         names = [each.id for each in found]
         erasures = [Erasure(name) for name in names]
@@ -153,31 +158,31 @@ def erase(
             erasures = [span, *(Erasure(each.id) for each in found if each.start > span.end)]
             place = f"camera {span.camera}" if span.camera else "all cameras"
             detail = f"{place} from {iso(span.start)} to {iso(span.end)}"
-        note(log, asker, "erase", names, detail=f"{len(names)} clusters, {detail}")
+        record_audit(log, requester, "erase", names, detail=f"{len(names)} clusters, {detail}")
         log.publish(Topic.ERASURES, [Message(digest(each), encode(each)) for each in erasures])
         letters = _dead_letters(log, target)
         log.delete(Topic.DEAD_LETTERS, sorted(letters))
         # A dead letter may share its key with a sound cluster, which stays.
-        unreadable = letters - {each.id for each in gallery.named(letters, hidden_too=True)}
+        unreadable = letters - {each.id for each in gallery.by_ids(letters, hidden_too=True)}
         log.delete(Topic.CLUSTERS, sorted({*names, *unreadable}))
         log.delete(Topic.IDENTITIES, names)
         apply_erasures(log, gallery)
-        log.scrub()
+        log.purge_deleted()
         identities.follow(log)
     return names
 
 
-def _span_end(target: Target, found: Sequence[Covered], log: Log) -> float:
+def _span_end(target: ErasureTarget, found: Sequence[AffectedCluster], log: Log) -> float:
     """The last time that the cameras are known to have seen. A fast clock's "now" would erase future footage."""
     if target.until is not None and target.until <= time.time():
         return target.until
     reports = log.table(Topic.CAMERAS, CameraHealth).items()
     frames = [each.last_frame or 0 for camera, each in reports if target.camera in (None, camera)]
     seen = max([target.since or 0, *frames, *(each.end for each in found)])
-    return min(seen, log.last_witnessed(), LAST_SECOND if target.until is None else target.until)
+    return min(seen, log.last_trusted_time(), LAST_SECOND if target.until is None else target.until)
 
 
-def _dead_letters(log: Log, target: Target) -> set[str]:
+def _dead_letters(log: Log, target: ErasureTarget) -> set[str]:
     """An unreadable message has no time but that of its arrival, so a span takes all that came after it began."""
     letters = [entry for entry in log.scan(Topic.DEAD_LETTERS) if entry.message.value]
     if not target.is_span:

@@ -9,10 +9,10 @@ from ..retry import report_fault
 from ..site.stores import stores_in
 from ..storage.clock import DAY, Expiry
 from ..timestamps import iso
-from .audit import Asker, note
+from .audit import Requester, record_audit
 
 
-def expire_folder(log: Log) -> Expiry:
+def expire_site(log: Log) -> Expiry:
     """Expire the log, and every store beside it. Stages call this; commands that only read never do."""
     expiry = log.expire()
     expire_stores(log.folder, expiry)
@@ -49,7 +49,7 @@ class RetentionPlan:
 
 def plan_retention(log: Log, days: float | None, believe_clock: bool) -> RetentionPlan:
     """For `days`, or else for the retention in force. This changes nothing."""
-    log.check_in()
+    log.sync_clock()
     before, expiry = log.retention_seconds() / DAY, log.expiry()
     days = days or before
     if days < before and expiry.leapt_at is not None and not believe_clock:
@@ -61,9 +61,9 @@ def plan_retention(log: Log, days: float | None, believe_clock: bool) -> Retenti
     return RetentionPlan(before, days, len(ages), sum(age > days * DAY for age in ages), expiry, believe_clock)
 
 
-def apply_retention(log: Log, plan: RetentionPlan, asker: Asker) -> None:
+def apply_retention(log: Log, plan: RetentionPlan, requester: Requester) -> None:
     detail = f"from {plan.days_before:g} to {plan.days:g} days, {plan.clusters_past} clusters past it"
-    note(log, asker, "retention", (), detail=detail)
+    record_audit(log, requester, "retention", (), detail=detail)
     log.set_retention(plan.days * DAY)
     if plan.believe_clock or plan.days < plan.days_before:
         expire_stores(log.folder, log.expire(plan.believe_clock), raise_faults=True)

@@ -6,8 +6,8 @@ from pathlib import Path
 from ..errors import PasserbyError
 from ..log import RESTORING, Log, Topic, connect, open_log
 from ..log.embedded import EmbeddedLog
-from ..models.registry import Models
-from ..settings import MOST_RETENTION_DAYS, Settings
+from ..models.registry import ModelRegistry
+from ..settings import MAX_RETENTION_DAYS, Settings
 from ..storage.clock import DAY
 from ..storage.files import private_folder
 from .stores import STORES
@@ -56,8 +56,8 @@ def _copy_site(old: Log, source: Settings, new: Log, target: Settings, read_only
     for store in STORES:
         store.copy(source.data, target.data, read_only)
     retention = max(old.retention_seconds(), (target.retention_days or 0) * DAY)
-    new.set_retention(min(retention, MOST_RETENTION_DAYS * DAY))
-    Models(old, source).copy_to(Models(new, target))
+    new.set_retention(min(retention, MAX_RETENTION_DAYS * DAY))
+    ModelRegistry(old, source).copy_to(ModelRegistry(new, target))
     for topic in ORDER:
         _copy_topic(topic, old, new)
     return sum(new.count_by_camera(Topic.CLUSTERS).values())

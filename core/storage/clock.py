@@ -1,4 +1,4 @@
-"""The time that expiry goes by. A clock that leaps is not believed until its new time has lasted."""
+"""The time that expiry goes by. After the system clock jumps, nothing is deleted until the new time has lasted."""
 
 import math
 from contextlib import suppress
@@ -10,16 +10,16 @@ from .database import Database
 
 DAY = 86400
 EARLIEST = 1_577_836_800  # 2020; an earlier time is from a clock that was never set
-LEAP_SHARE, LEAST_LEAP_SECONDS = 0.1, 3600  # of the retention: a longer step is a leap
-LASTING_SECONDS = DAY  # after a leap forwards
-LONGEST_PAUSE_SECONDS = 90 * DAY  # between two looks at a new time; a longer one is another leap
+LEAP_SHARE, MIN_LEAP_SECONDS = 0.1, 3600  # a step of over this share of the retention, and over an hour, is a leap
+LASTING_SECONDS = DAY  # a leap forwards is believed once the new time has lasted this long
+MAX_PAUSE_SECONDS = 90 * DAY  # between two readings of a new time; a longer pause is another leap
 SAVED_EVERY_SECONDS = 60
 KEY = "clock"
 
 
 @dataclass(frozen=True)
 class Expiry:
-    """What every store does about the times at which its records were published."""
+    """One reading of the clock, which tells a store what to hide and what to delete, by time of publication."""
 
     now: float
     hide_before: float
@@ -71,23 +71,23 @@ class Clock:
         return _expiry(_advanced(self._state(now), now, retention_seconds), now, retention_seconds)
 
     def advance(self, now: float, retention_seconds: float, believe: bool = False) -> Expiry:
-        """For a stage. `believe` is an admin's word that the time is right."""
-        stored = self._database.get(KEY) and self._state(now)
-        state = _advanced(self._state(now), now, retention_seconds, believe)
-        is_due = not stored or abs(state.trusted - stored.trusted) > SAVED_EVERY_SECONDS
-        if is_due or replace(state, trusted=stored.trusted) != stored:
+        """Read the clock and store the result. With `believe`, an admin vouches for the time."""
+        stored = self._state(now)
+        state = _advanced(stored, now, retention_seconds, believe)
+        is_due = not self._database.get(KEY) or abs(state.trusted - stored.trusted) > SAVED_EVERY_SECONDS
+        if is_due or (state.leapt_at, state.went_back) != (stored.leapt_at, stored.went_back):
             with suppress(PasserbyError):  # on a full disk, expiry matters most
                 self._database.put(KEY, encode(state))
         return _expiry(state, now, retention_seconds)
 
     def stamp(self, now: float) -> float:
-        """For a new record. After a leap backwards the old time runs on, or its mending would expire the record."""
+        """The time for a new record. After a leap backwards the old time runs on, or a correction would expire it."""
         state = self._state(now)
         if state.leapt_at is not None and EARLIEST <= state.leapt_at <= now < state.trusted:
             return state.trusted + now - state.leapt_at
         return now
 
-    def last_witnessed(self, now: float) -> float:
+    def last_trusted_time(self, now: float) -> float:
         """The latest time up to `now` that a stage has seen too."""
         trusted = self._state(now).trusted
         return now if now - trusted < 2 * SAVED_EVERY_SECONDS else trusted
@@ -98,7 +98,7 @@ class Clock:
 
 
 def _leap(retention_seconds: float) -> float:
-    return max(LEAST_LEAP_SECONDS, LEAP_SHARE * retention_seconds)
+    return max(MIN_LEAP_SECONDS, LEAP_SHARE * retention_seconds)
 
 
 def _advanced(state: _State, now: float, retention_seconds: float, believe: bool = False) -> _State:
@@ -109,7 +109,7 @@ def _advanced(state: _State, now: float, retention_seconds: float, believe: bool
     # After a leap backwards nothing is lost by waiting until every older record has expired by either clock.
     needed = retention_seconds if is_back else LASTING_SECONDS
     leapt_at = now if state.leapt_at is None else state.leapt_at
-    has_run_on = -LEAST_LEAP_SECONDS <= now - leapt_at <= needed + LONGEST_PAUSE_SECONDS
+    has_run_on = -MIN_LEAP_SECONDS <= now - leapt_at <= needed + MAX_PAUSE_SECONDS
     if not has_run_on or is_back != (leapt_at < state.trusted):  # it has leapt again
         leapt_at = now
     if not (believe or is_back) and now - leapt_at > needed + _leap(retention_seconds):
@@ -124,4 +124,5 @@ def _expiry(state: _State, now: float, retention_seconds: float) -> Expiry:
     if state.leapt_at is not None:
         return expiry
     believed_at, length = state.went_back
-    return replace(expiry, sound_until=now + _leap(retention_seconds), ahead_by=length * (now - believed_at < DAY))
+    ahead_by = length if now - believed_at < DAY else 0
+    return replace(expiry, sound_until=now + _leap(retention_seconds), ahead_by=ahead_by)

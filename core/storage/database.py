@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..errors import PasserbyError
-from .disk import free_bytes, room_to_delete
-from .files import lock_beside
+from .disk import free_bytes, using_reserve_if_full
+from .files import file_lock
 
 BUSY_SECONDS = 60
 OLDEST_SQLITE = (3, 35)  # for RETURNING
 BYTES_TO_DELETE_A_ROW = 2_000_000  # at most: its pages are zeroed, and then others are moved into them
-MOST_DELETED_AT_ONCE = 1000
+MAX_DELETED_AT_ONCE = 1000
 
 Item = TypeVar("Item")
 
@@ -62,7 +62,7 @@ class Database:
         self.path = path
         self._lock = threading.RLock()
         # Stages that start together must not make the tables twice, and a change to WAL does not wait for other users.
-        with nullcontext() if read_only else lock_beside(path.with_suffix(".open")), self._explained():
+        with nullcontext() if read_only else file_lock(path.with_suffix(".open")), self._explained():
             self._connection = connect_to_read(path) if read_only else _connect(path)
             found, newest = self.value("PRAGMA user_version"), first_format + len(migrations)
             if found > newest:
@@ -109,15 +109,15 @@ class Database:
     def parts_to_delete(self, items: Sequence[Item]) -> Iterator[Sequence[Item]]:
         """Parts that are small enough to delete in the disk's free space. Each one's space is then given back."""
         done, folder = 0, self.path.parent
-        with room_to_delete(folder) if items else nullcontext():
+        with using_reserve_if_full(folder) if items else nullcontext():
             while done < len(items):
-                size = min(max(free_bytes(folder) // BYTES_TO_DELETE_A_ROW, 1), MOST_DELETED_AT_ONCE)
+                size = min(max(free_bytes(folder) // BYTES_TO_DELETE_A_ROW, 1), MAX_DELETED_AT_ONCE)
                 yield items[done : done + size]
                 done += size
                 with self._lock, self._explained():
                     self._connection.executescript("PRAGMA incremental_vacuum")  # `execute` would free one page
-                if size < MOST_DELETED_AT_ONCE:
-                    self.scrub()
+                if size < MAX_DELETED_AT_ONCE:
+                    self.purge_deleted()
 
     def delete(self, table: str, column: str, values: Sequence[object]) -> None:
         for part in self.parts_to_delete(values):
@@ -133,7 +133,7 @@ class Database:
             yield from rows
             last = rows[-1][0]
 
-    def scrub(self) -> None:
+    def purge_deleted(self) -> None:
         """Deleted rows are zeroed in the main file, but their old pages stay in the write-ahead log until this."""
         deadline = time.monotonic() + BUSY_SECONDS
         while self.value("PRAGMA wal_checkpoint(TRUNCATE)"):

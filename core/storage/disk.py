@@ -22,7 +22,7 @@ def keep_reserve(folder: Path) -> None:
 
 
 @contextmanager
-def room_to_delete(folder: Path) -> Iterator[None]:
+def using_reserve_if_full(folder: Path) -> Iterator[None]:
     """On a full disk, the reserve is given up meanwhile."""
     if needed := (folder / RESERVE_FILE).exists() and free_bytes(folder) < RESERVE_BYTES:
         (folder / RESERVE_FILE).unlink(missing_ok=True)

@@ -20,7 +20,7 @@ def private_folder(path: Path) -> Path:
     return path
 
 
-def lock_beside(path: Path) -> FileLock:
+def file_lock(path: Path) -> FileLock:
     """A lock between processes, which ends with the process that holds it."""
     return FileLock(private_folder(path.parent) / f"{path.name}.lock", mode=0o600, thread_local=False)
 

@@ -6,11 +6,11 @@ It lives in core because every stage must be able to erase from it. The trainer 
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
-from ..records import Cluster, Verdict, decode, encode
+from ..records import Cluster, GateVerdict, decode, encode
 from .clock import Expiry
 from .database import Database
 from .erasure_set import ErasureSet
-from .files import lock_beside, try_lock
+from .files import file_lock, try_lock
 from .store import Store
 
 TRAINER_LOCK = "trainer"  # held while a trainer runs
@@ -33,15 +33,17 @@ class TrainerStore(Store, file_name="trainer.sqlite", is_backed_up=True):
         rows = self._database.rows("SELECT record, published FROM pool ORDER BY arrival")
         return [(decode(record, Cluster), published) for record, published in rows]
 
-    def verdicts(self) -> list[Verdict]:
-        return [decode(each, Verdict) for each in self._database.column("SELECT record FROM verdicts ORDER BY number")]
+    def verdicts(self) -> list[GateVerdict]:
+        return [
+            decode(each, GateVerdict) for each in self._database.column("SELECT record FROM verdicts ORDER BY number")
+        ]
 
     def save(
         self,
         blobs: Mapping[str, bytes],
         removed: Collection[str],
         written: Iterable[tuple[Cluster, float]],
-        verdict: Verdict | None,
+        verdict: GateVerdict | None,
     ) -> None:
         """All of it or none, so that the pool, the log position and the weights always agree."""
         database = self._database
@@ -55,7 +57,7 @@ class TrainerStore(Store, file_name="trainer.sqlite", is_backed_up=True):
                 database.rows("INSERT INTO verdicts VALUES (NULL, ?)", [encode(verdict)])
                 database.rows("DELETE FROM verdicts WHERE number <= last_insert_rowid() - ?", [VERDICTS_KEPT])
         if removed:
-            database.scrub()
+            database.purge_deleted()
 
     def erase(self, erased: ErasureSet) -> None:
         names = set(erased.clusters)
@@ -66,7 +68,7 @@ class TrainerStore(Store, file_name="trainer.sqlite", is_backed_up=True):
         self._delete(names)
 
     def expire(self, expiry: Expiry) -> None:
-        lock = lock_beside(self._folder / TRAINER_LOCK)
+        lock = file_lock(self._folder / TRAINER_LOCK)
         if not try_lock(lock):  # a running trainer trims its pool itself
             return
         lock.release()  # at once, as a trainer may be starting
@@ -75,10 +77,10 @@ class TrainerStore(Store, file_name="trainer.sqlite", is_backed_up=True):
 
     def _delete(self, names: Collection[str]) -> None:
         self._database.delete("pool", "id", list(names))
-        self._database.scrub()
+        self._database.purge_deleted()
 
 
-def read_history(folder: Path) -> list[Verdict]:
+def read_history(folder: Path) -> list[GateVerdict]:
     """What the gate said of each candidate: the learning curve."""
     if not TrainerStore.exists(folder):
         return []

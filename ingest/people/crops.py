@@ -8,39 +8,42 @@ import cv2
 import numpy as np
 
 from ...core.images import cut_out, shrink_for_storage
-from ...tracker import Sighting
+from ...tracker import TrackedBox
 from ...tracker.boxes import shared_area, sizes
 
-MIN_GAP_SECONDS = 1.0
+# Heuristic values, checked on MOT16-09, PETS09-S2L1 and TUD-Stadtmitte by benchmarks/purity.py.
+MIN_GAP_SECONDS = 1.0  # between a cluster's crops
 CLEAR_COVER = 0.2  # share of the box that others may cover in a clear crop
 WORST_COVER = 0.6  # a person who is never clear still gets one crop, if it is this good
 MIN_SCORE = 0.55  # weaker boxes keep a track alive, but are often half a person or a post
-OBSTACLE_SCORE = 0.3
+OBSTACLE_SCORE = 0.3  # the least at which another box counts as an occluder
 BEHIND_WEIGHT = 0.5  # someone behind hides nothing, but shows in the crop
 AT_EDGE_WEIGHT = 0.4  # the frame's edge may cut the person
 
 
 @dataclass(frozen=True)
-class Candidate:
-    sighting: Sighting
+class CropCandidate:
+    tracked_box: TrackedBox
     pixels: np.ndarray
     cover: float
     quality: float
 
 
-def candidate(sighting: Sighting, frame: np.ndarray, detections: np.ndarray, min_height: int) -> Candidate | None:
-    crop, cover = cut_out(frame, sighting.box), covered_share(sighting.box, detections)
+def candidate(
+    tracked_box: TrackedBox, frame: np.ndarray, detections: np.ndarray, min_height: int
+) -> CropCandidate | None:
+    crop, cover = cut_out(frame, tracked_box.box), covered_share(tracked_box.box, detections)
     if (
         crop.shape[0] < min_height
         or crop.shape[1] < min_height / 8
         or cover > WORST_COVER
-        or sighting.score < MIN_SCORE
+        or tracked_box.score < MIN_SCORE
     ):
         return None
     pixels = shrink_for_storage(crop)
-    at_edge = (sighting.box[:2] < 2).any() or (sighting.box[2:] > np.array(frame.shape[1::-1]) - 2).any()
-    quality = sighting.score * (1 - cover) ** 2 * math.sqrt(sharpness(pixels)) * (AT_EDGE_WEIGHT if at_edge else 1)
-    return Candidate(sighting, pixels, cover, quality)
+    at_edge = (tracked_box.box[:2] < 2).any() or (tracked_box.box[2:] > np.array(frame.shape[1::-1]) - 2).any()
+    quality = tracked_box.score * (1 - cover) ** 2 * math.sqrt(sharpness(pixels)) * (AT_EDGE_WEIGHT if at_edge else 1)
+    return CropCandidate(tracked_box, pixels, cover, quality)
 
 
 def covered_share(box: np.ndarray, detections: np.ndarray) -> float:
@@ -56,12 +59,12 @@ def sharpness(crop: np.ndarray) -> float:
     return float(cv2.meanStdDev(cv2.Laplacian(grey, cv2.CV_16S))[1][0, 0])
 
 
-def choose(candidates: Iterable[Candidate], most: int) -> list[Candidate]:
+def choose(candidates: Iterable[CropCandidate], most: int) -> list[CropCandidate]:
     """The best clear crops that are MIN_GAP_SECONDS apart, in time order."""
     best_first = sorted(candidates, key=lambda each: -each.quality)
-    chosen: list[Candidate] = []
+    chosen: list[CropCandidate] = []
     for each in [each for each in best_first if each.cover <= CLEAR_COVER] or best_first[:1]:
-        apart = all(abs(each.sighting.time - other.sighting.time) >= MIN_GAP_SECONDS for other in chosen)
+        apart = all(abs(each.tracked_box.time - other.tracked_box.time) >= MIN_GAP_SECONDS for other in chosen)
         if apart and len(chosen) < most:
             chosen.append(each)
-    return sorted(chosen, key=lambda each: each.sighting.time)
+    return sorted(chosen, key=lambda each: each.tracked_box.time)

@@ -1,4 +1,4 @@
-"""Posters and mannequins: what the detector takes for a person, and never moves."""
+"""Static false positives, such as posters and mannequins: what the detector takes for a person, and never moves."""
 
 from collections import deque
 from dataclasses import dataclass
@@ -10,19 +10,23 @@ import numpy as np
 from ...core.images import cut_out
 from ...tracker.boxes import iou
 
-SAME_PLACE = 0.6  # IoU
+# Heuristic values, checked on Terrace and the three tracking clips.
+SAME_PLACE = 0.6  # the IoU at which two boxes are in one place
 UNCHANGED = 0.92  # correlation; a person who stands still sways more than this
-SAME_THING = 0.8
+SAME_OBJECT = 0.8  # the correlation at which a patch is a remembered one, allowing for changes of light
 MOVED_HEIGHTS = 0.3  # further than a detector's box jitters
-STIRS, STIRRED_SHARE = 3, 0.12  # of clear looks; a passing shadow changes fewer
-REMINDER_SECONDS = 3600
-REMEMBERED = 64
+# Changes of a patch that mean motion, as a count and a share; a passing shadow makes fewer.
+MIN_CHANGES, MIN_CHANGED_SHARE = 3, 0.12
+REMINDER_SECONDS = 3600  # a static object is published again after this long
+REMEMBERED = 64  # patches, of objects and of people
 STILL_SECONDS = 5.0  # people pause for less, so a shorter track is a thing only if it was there this long before
-SNAPSHOT_SECONDS, SNAPSHOTS, SNAPSHOT_WIDTH = 30.0, 4, 640
+SNAPSHOT_SECONDS, SNAPSHOTS, SNAPSHOT_WIDTH = 30.0, 4, 640  # the background images that are kept
 
 
 @dataclass(frozen=True)
-class Pose:
+class StaticPatch:
+    """A box and its pixels, normalised so that a dot product is their correlation."""
+
     box: np.ndarray
     pattern: np.ndarray
 
@@ -38,41 +42,41 @@ class Pose:
         pattern -= pattern.mean()
         return cls(box, pattern / (np.linalg.norm(pattern) + 1e-6))
 
-    def holds(self, box: np.ndarray, frame: np.ndarray, likeness: float = UNCHANGED) -> bool:
+    def matches(self, box: np.ndarray, frame: np.ndarray, min_correlation: float = UNCHANGED) -> bool:
         """Whether what is in `box` now is what was here, by the same pixels: a detector's box jitters."""
         in_place = iou(self.box[None], box[None])[0, 0] >= SAME_PLACE
-        return bool(in_place and self.pattern @ self.at(self.box, frame).pattern >= likeness)
+        return bool(in_place and self.pattern @ self.at(self.box, frame).pattern >= min_correlation)
 
 
 @dataclass
-class Rest:
-    """Whether a track has shown any sign of life. Someone who walks in front of a thing does not move it."""
+class MotionEvidence:
+    """Whether a track has moved. Someone who walks in front of a thing does not move it."""
 
-    pose: Pose  # since it last changed
+    patch: StaticPatch  # since it last changed
     has_travelled: bool = False
-    looks: int = 0
+    clear_views: int = 0
     changes: int = 0
 
     @property
     def has_moved(self) -> bool:
-        return self.has_travelled or self.changes >= max(STIRS, STIRRED_SHARE * self.looks)
+        return self.has_travelled or self.changes >= max(MIN_CHANGES, MIN_CHANGED_SHARE * self.clear_views)
 
     def observe(self, box: np.ndarray, frame: np.ndarray, is_clear: bool) -> None:
         if self.has_travelled:
             return
-        start = self.pose.box
+        start = self.patch.box
         travel = np.abs(box[:2] + box[2:] - start[:2] - start[2:]).max() / 2 / max(start[3] - start[1], 1)
-        self.has_travelled, self.looks = bool(travel > MOVED_HEIGHTS), self.looks + is_clear
-        if is_clear and not self.pose.holds(start, frame):
-            self.pose, self.changes = Pose.at(start, frame), self.changes + 1
+        self.has_travelled, self.clear_views = bool(travel > MOVED_HEIGHTS), self.clear_views + is_clear
+        if is_clear and not self.patch.matches(start, frame):
+            self.patch, self.changes = StaticPatch.at(start, frame), self.changes + 1
 
 
-class Fixtures:
+class StaticObjects:
     """What has not moved is published once an hour, so someone who lies still is not lost."""
 
     def __init__(self) -> None:
-        self._published: deque[tuple[float, Pose]] = deque(maxlen=REMEMBERED)
-        self._people: deque[Pose] = deque(maxlen=REMEMBERED)
+        self._published: deque[tuple[float, StaticPatch]] = deque(maxlen=REMEMBERED)
+        self._people: deque[StaticPatch] = deque(maxlen=REMEMBERED)
         self._snapshots: deque[tuple[float, np.ndarray, float]] = deque(maxlen=SNAPSHOTS)
 
     def is_snapshot_due(self, seconds: float) -> bool:
@@ -84,24 +88,26 @@ class Fixtures:
             (seconds, cv2.resize(frame, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA), scale)
         )
 
-    def is_background(self, pose: Pose, since: float, until: float) -> bool:
+    def is_background(self, patch: StaticPatch, since: float, until: float) -> bool:
         """Whether what did not move between these times stayed long, or was there well before."""
         return until - since >= 2 * STILL_SECONDS or any(
-            since - seconds >= STILL_SECONDS and pose.pattern @ Pose.at(pose.box * scale, small).pattern >= SAME_THING
-            for seconds, small, scale in self._snapshots
+            since - seconds >= STILL_SECONDS
+            and patch.pattern @ StaticPatch.at(patch.box * scale, snapshot).pattern >= SAME_OBJECT
+            for seconds, snapshot, scale in self._snapshots
         )
 
     def was_someone(self, box: np.ndarray, frame: np.ndarray) -> bool:
         """Whether a track that had moved was lost here, looking like this: someone who sat down, found again."""
-        return any(pose.holds(box, frame, SAME_THING) for pose in self._people)
+        return any(patch.matches(box, frame, SAME_OBJECT) for patch in self._people)
 
-    def remember_someone(self, pose: Pose) -> None:
-        self._people.append(pose)
+    def remember_someone(self, patch: StaticPatch) -> None:
+        self._people.append(patch)
 
     def is_known(self, box: np.ndarray, frame: np.ndarray, seconds: float) -> bool:
         return any(
-            seconds - then < REMINDER_SECONDS and pose.holds(box, frame, SAME_THING) for then, pose in self._published
+            seconds - then < REMINDER_SECONDS and patch.matches(box, frame, SAME_OBJECT)
+            for then, patch in self._published
         )
 
-    def remember(self, pose: Pose, seconds: float) -> None:
-        self._published.append((seconds, pose))
+    def remember(self, patch: StaticPatch, seconds: float) -> None:
+        self._published.append((seconds, patch))

@@ -4,7 +4,7 @@ MAX_STEP_SECONDS = 3600  # a recorder that skips still scenes leaves long gaps; 
 SUDDEN_SECONDS = 10  # a longer step may be one bad timestamp, so it is believed only when the next agrees
 
 
-class Timeline:
+class FrameClock:
     """Where a timestamp is missing, repeats, runs backwards or jumps, time moves on by one frame."""
 
     def __init__(self, frame_seconds: float) -> None:
@@ -18,7 +18,8 @@ class Timeline:
         last = self._seconds
         expected = 0.0 if last is None else last + self._frame_seconds
         step = None if timestamp is None or last is None or self._shift is None else timestamp + self._shift - last
-        self._in_doubt = step is not None and SUDDEN_SECONDS < step <= MAX_STEP_SECONDS and not self._in_doubt
+        is_sudden = step is not None and SUDDEN_SECONDS < step <= MAX_STEP_SECONDS
+        self._in_doubt = is_sudden and not self._in_doubt
         if timestamp is None or self._in_doubt:
             self._seconds = expected
         elif last is not None and step is not None and -1 < step <= MAX_STEP_SECONDS:

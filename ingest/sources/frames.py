@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import cv2
 import numpy as np
 
-GLANCE_PIXELS = 192 * 108
+THUMBNAIL_PIXELS = 192 * 108
 
 
 class Frame(ABC):
@@ -19,9 +19,9 @@ class Frame(ABC):
             self._pixels = self._convert()
         return self._pixels
 
-    def glance(self) -> np.ndarray:
+    def thumbnail(self) -> np.ndarray:
         """A small grey copy."""
-        return cv2.cvtColor(small(self.pixels()), cv2.COLOR_BGR2GRAY)
+        return cv2.cvtColor(downsample(self.pixels()), cv2.COLOR_BGR2GRAY)
 
     def size(self) -> tuple[int, ...]:
         return self.pixels().shape
@@ -30,9 +30,9 @@ class Frame(ABC):
     def _convert(self) -> np.ndarray: ...
 
 
-def small(picture: np.ndarray, stretch: float = 1) -> np.ndarray:
+def downsample(picture: np.ndarray, stretch: float = 1) -> np.ndarray:
     """Sampled, then averaged: nearly as clean as averaging every pixel, at a fraction of the cost."""
     sides = np.array([picture.shape[1] * stretch, picture.shape[0]])
-    size = np.maximum(1, sides * np.sqrt(GLANCE_PIXELS / sides.prod())).astype(int)
+    size = np.maximum(1, sides * np.sqrt(THUMBNAIL_PIXELS / sides.prod())).astype(int)
     sampled = cv2.resize(picture, (2 * size).tolist(), interpolation=cv2.INTER_NEAREST)
     return cv2.resize(sampled, size.tolist(), interpolation=cv2.INTER_AREA)

@@ -1,4 +1,4 @@
-"""A camera's stream, kept to the present: by this machine's clock, and never far behind it."""
+"""A live stream, timed by this machine's clock and never far behind it."""
 
 import math
 import queue
@@ -11,14 +11,15 @@ from ...core import metrics
 from .arguments import Source
 from .video import TIMEOUT_SECONDS, Video
 
-MOST_BEHIND_SECONDS = 2.0
-MOST_AHEAD_SECONDS = 20.0
-MOST_DELAY_SECONDS = 0.5
-EASING = 0.1
-WINDOW_SECONDS = 10.0
+# Heuristic values, checked on looped RTSP streams by benchmarks/live.py.
+MAX_BEHIND_SECONDS = 2.0  # decoding that is further behind skips to a key frame
+MAX_AHEAD_SECONDS = 20.0  # timestamps that are further ahead of their arrival mean a jump of the camera's clock
+MAX_DELAY_SECONDS = 0.5  # a lasting delay over this is added to the timestamps
+EASING = 0.1  # the share of each step by which timestamps may be pulled back towards the clock
+WINDOW_SECONDS = 10.0  # over which the least delay is measured
 SEGMENT_SECONDS = 20.0  # HTTP streams may come in pieces this far apart
-UNDECODED_SECONDS = 30.0
-MOST_WAITING_PACKETS = 2000
+UNDECODED_SECONDS = 30.0  # a stream that gives packets but no frame for this long is opened again
+MAX_WAITING_PACKETS = 2000
 
 
 class LiveVideo(Video):
@@ -43,17 +44,17 @@ class LiveVideo(Video):
         self._reader.start()
         skipping, dropped = False, metrics.FRAMES_DROPPED.labels(self.source.camera)
         # Sound keeps a connection alive after the picture has frozen, so FFmpeg's own timeout is not enough.
-        patience = SEGMENT_SECONDS if self.source.label.lower().startswith("http") else TIMEOUT_SECONDS
+        timeout = SEGMENT_SECONDS if self.source.label.lower().startswith("http") else TIMEOUT_SECONDS
         while time.monotonic() - self._decoded_at < UNDECODED_SECONDS:
             try:
-                self._arrived, packet = waiting.get(timeout=patience)
+                self._arrived, packet = waiting.get(timeout=timeout)
             except queue.Empty:
                 return
             if packet is None:
                 return
             behind = time.time() - self._arrived
             # Decoding can only start again at a key frame.
-            skipping = behind > MOST_BEHIND_SECONDS or (skipping and not packet.is_keyframe)
+            skipping = behind > MAX_BEHIND_SECONDS or (skipping and not packet.is_keyframe)
             if skipping:
                 dropped.inc()
             else:
@@ -62,14 +63,14 @@ class LiveVideo(Video):
     def _read(self, packets: Iterator[Any], waiting: "queue.Queue[tuple[float, Any]]") -> None:
         try:
             for packet in packets:
-                if self._closing.is_set() or waiting.qsize() > MOST_WAITING_PACKETS:
+                if self._closing.is_set() or waiting.qsize() > MAX_WAITING_PACKETS:
                     return
                 if packet.stream_index == self._stream.index:
                     waiting.put((time.time(), packet))
         finally:
             waiting.put((0, None))
 
-    def _placed(self, seconds: float) -> float:
+    def _aligned_to_clock(self, seconds: float) -> float:
         """The stream's own spacing is kept, as packets come in bursts, and is eased towards the clock."""
         if not self.is_live:
             return seconds
@@ -78,18 +79,18 @@ class LiveVideo(Video):
             self.began = self._window_began = self._arrived
         error = self._arrived - self.began - (seconds + self._correction)
         self._least_error = min(self._least_error, error)
-        if error < -MOST_AHEAD_SECONDS:  # the camera's clock jumped
+        if error < -MAX_AHEAD_SECONDS:  # the camera's clock jumped
             self._correction += error
         elif error < 0:  # nothing is taken after it arrives
             self._correction += max(error, -EASING * (seconds + self._correction - self._last_seconds))
         if self._arrived - self._window_began > WINDOW_SECONDS:  # the promptest packet shows any lasting delay
-            self._correction += self._least_error if self._least_error > MOST_DELAY_SECONDS else 0
+            self._correction += self._least_error if self._least_error > MAX_DELAY_SECONDS else 0
             self._window_began, self._least_error = self._arrived, math.inf
         self._last_seconds = max(seconds + self._correction, self._last_seconds + 1e-3) if seconds else 0.0
         return self._last_seconds
 
     def is_behind(self) -> bool:
-        return time.time() - self._arrived > MOST_BEHIND_SECONDS / 2
+        return time.time() - self._arrived > MAX_BEHIND_SECONDS / 2
 
     def __exit__(self, *_: object) -> None:
         self._closing.set()

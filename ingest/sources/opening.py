@@ -4,10 +4,10 @@ from ...core.settings import Settings
 from .arguments import Source
 from .live import LiveVideo
 from .picture_folder import PictureFolder
-from .video import Recording, Video
+from .video import FrameSource, Video
 
 
-def open_source(source: Source, settings: Settings) -> Recording:
+def open_source(source: Source, settings: Settings) -> FrameSource:
     if source.pictures:
         return PictureFolder(source, settings.pictures_per_second)
     return Video(source, settings.threads) if source.is_file else LiveVideo(source)

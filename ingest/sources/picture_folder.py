@@ -13,7 +13,7 @@ from ...core.records import digest
 from ...core.storage.files import sha256_of
 from .arguments import Source
 from .frames import Frame
-from .video import Recording
+from .video import FrameSource
 
 
 class _Picture(Frame):
@@ -30,7 +30,7 @@ class _Picture(Frame):
         return self._owner.last
 
 
-class PictureFolder(Recording):
+class PictureFolder(FrameSource):
     """Only the pictures that are looked at are decoded."""
 
     def __init__(self, source: Source, per_second: float | None) -> None:

@@ -22,14 +22,15 @@ from av.video.reformatter import VideoReformatter
 from ...core.errors import BadVideo, PasswordInDoubt, PasswordRefused
 from ...core.storage.files import sha256_of
 from .arguments import Source
-from .frame_clock import Timeline
-from .frames import Frame, small
+from .frame_clock import FrameClock
+from .frames import Frame, downsample
 
 TIMEOUT_SECONDS = 6.0
 MAX_FRAME_PIXELS = 8192 * 4320
-MAX_MISSING_SECONDS = 0.5
+MAX_MISSING_SECONDS = 0.5  # by which a file may end before its declared duration
 MAX_HEADER_BYTES = 1024  # between two packets of a Matroska file
 NOT_VIDEO = ("tty", "image2", "_pipe")  # FFmpeg shows text files and still pictures as video
+# Pixel formats whose first plane is the grey picture.
 GREY_FIRST = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray"}
 GROWING = "is still being written"
 RTMP_WITH_PASSWORD = re.compile(r"(?is)rtmps?://.*(@|(pass(word|wd)?|pwd)=)")
@@ -42,13 +43,13 @@ class _Decoded(Frame):
         super().__init__(seconds)
         self._picture, self._stretch = picture, stretch
 
-    def glance(self) -> np.ndarray:
+    def thumbnail(self) -> np.ndarray:
         picture = self._picture
         if picture.format.name not in GREY_FIRST:
-            return super().glance()
+            return super().thumbnail()
         plane: Any = picture.planes[0]
         grey = np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: plane.height, : plane.width]
-        return self._upright(small(grey, self._stretch))
+        return self._upright(downsample(grey, self._stretch))
 
     def size(self) -> tuple[int, ...]:
         return self._picture.height, self._picture.width
@@ -68,7 +69,7 @@ class _Decoded(Frame):
         return np.ascontiguousarray(np.rot90(pixels, quarter_turns)) if quarter_turns else pixels
 
 
-class Recording(AbstractContextManager):
+class FrameSource(AbstractContextManager):
     """What ingest needs of a video, a stream or a folder of pictures."""
 
     source: Source
@@ -98,7 +99,7 @@ class Recording(AbstractContextManager):
             raise BadVideo(f"{self.source.label} {self.damage}. {kept}; {fix}.")
 
 
-class Video(Recording):
+class Video(FrameSource):
     def __init__(self, source: Source, threads: int) -> None:
         self.source, self.damage = source, None
         self._size = self._size_now()
@@ -146,7 +147,7 @@ class Video(Recording):
         return None
 
     def frames(self) -> Iterator[Frame]:
-        timeline, count, bad, reached = Timeline(self._frame_seconds), 0, 0, 0.0
+        clock, count, bad, reached = FrameClock(self._frame_seconds), 0, 0, 0.0
         read_to, is_matroska = 0, "matroska" in self._container.format.name
         next_byte = None
         for packet in self._packets():
@@ -169,7 +170,7 @@ class Video(Recording):
                 continue
             for picture in pictures:
                 count, bad = count + 1, bad + picture.is_corrupt
-                yield _Decoded(self._placed(timeline.advance(picture.time)), picture, self._stretch)
+                yield _Decoded(self._aligned_to_clock(clock.advance(picture.time)), picture, self._stretch)
         reached -= min(self._container.start_time or 0, 0) / av.time_base  # timestamps about to wrap start below 0
         if self._size_now() != self._size:
             self.damage = GROWING
@@ -182,7 +183,7 @@ class Video(Recording):
         elif bad:
             self.damage = "is damaged or cut short: some frames could not be decoded"
 
-    def _placed(self, seconds: float) -> float:
+    def _aligned_to_clock(self, seconds: float) -> float:
         return seconds
 
     def _size_now(self) -> int | None:

@@ -8,9 +8,9 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from ...core.errors import BadImage, BadRequest, ChooseAPerson, NotFound, PasserbyError
+from ...core.errors import AmbiguousPicture, BadImage, BadRequest, NotFound, PasserbyError
 from ..search.node import Node
-from .middleware import Guard, problem
+from .middleware import AccessMiddleware, error_response
 from .readiness import LogProbe
 from .routes import routes
 from .tokens import Tokens
@@ -20,20 +20,21 @@ STATUS_OF = {BadImage: 400, NotFound: 404, BadRequest: 422}
 
 def create_app(node: Node, probe: LogProbe) -> FastAPI:
     app = FastAPI(title="passerby", version="1", openapi_url="/v1/openapi.json", docs_url=None, redoc_url=None)
-    app.add_middleware(Guard, Tokens(node.log))
+    app.add_middleware(AccessMiddleware, Tokens(node.log))
 
     @app.exception_handler(PasserbyError)
     async def explain(_: Request, error: PasserbyError) -> Response:
-        if isinstance(error, ChooseAPerson):
-            return problem(422, str(error), image=error.image, people=[asdict(each) for each in error.people])
+        if isinstance(error, AmbiguousPicture):
+            return error_response(422, str(error), image=error.image, people=[asdict(each) for each in error.people])
         if type(error) not in STATUS_OF:
             probe.suspect()
-        return problem(STATUS_OF.get(type(error), 503), str(error))
+        return error_response(STATUS_OF.get(type(error), 503), str(error))
 
     @app.exception_handler(RequestValidationError)
     async def explain_fields(_: Request, error: RequestValidationError) -> Response:
-        faults = [f"{' '.join(map(str, each['loc'][1:])) or 'The body'}: {each['msg']}." for each in error.errors()]
-        return problem(422, " ".join(faults[:5]))
+        fields = [(" ".join(map(str, each["loc"][1:])), each["msg"]) for each in error.errors()]
+        faults = [f"{field or 'The body'}: {message}." for field, message in fields]
+        return error_response(422, " ".join(faults[:5]))
 
     @app.get("/healthz")
     async def health() -> dict[str, bool]:
@@ -42,7 +43,7 @@ def create_app(node: Node, probe: LogProbe) -> FastAPI:
     @app.get("/readyz")
     async def ready(response: Response) -> dict[str, bool]:
         """503 until the node has caught up with the log, and whenever the log would make searches fail."""
-        is_ready = node.caught_up and probe.is_well
+        is_ready = node.caught_up and probe.is_healthy
         response.status_code = 200 if is_ready else 503
         return {"ready": is_ready}
 

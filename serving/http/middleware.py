@@ -21,7 +21,7 @@ SAFE_HEADERS = {
 }
 
 
-class Guard:
+class AccessMiddleware:
     def __init__(self, app: ASGIApp, tokens: Tokens) -> None:
         self._app, self._tokens = app, tokens
         self._busy = dict.fromkeys(MAX_AT_ONCE, 0)
@@ -41,11 +41,14 @@ class Guard:
         if not guarded:
             return await self._app(scope, receive, send_safely)
         if self._busy[kind] >= MAX_AT_ONCE[kind]:
-            busy = problem(429, "This node has all the requests it can take. Try again shortly.", {"Retry-After": "1"})
+            busy = error_response(
+                429, "This node has all the requests it can take. Try again shortly.", {"Retry-After": "1"}
+            )
             return await busy(scope, receive, send_safely)
         self._busy[kind] += 1
         try:
-            await (await self._refusal(Request(scope)) or self._app)(scope, receive, send_safely)
+            handler = await self._refusal(Request(scope)) or self._app
+            await handler(scope, receive, send_safely)
         except Exception:
             metrics.RESPONSES.labels(500).inc()
             raise
@@ -57,22 +60,22 @@ class Guard:
             if self._tokens.is_stale:
                 await run_in_threadpool(self._tokens.refresh)
         except PasserbyError as error:
-            return problem(503, str(error))
+            return error_response(503, str(error))
         scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
         request.state.token = self._tokens.owner(secret.strip()) if scheme.lower() == "bearer" else None
         if not request.state.token:
             message = (
                 "This needs a valid token. Make one with `passerby tokens create NAME`; send it as a Bearer token."
             )
-            return problem(401, message, {"WWW-Authenticate": "Bearer"})
+            return error_response(401, message, {"WWW-Authenticate": "Bearer"})
         if "Transfer-Encoding" in request.headers:
-            return problem(411, "The upload does not state its size. Send a Content-Length header.")
+            return error_response(411, "The upload does not state its size. Send a Content-Length header.")
         is_upload = request.headers.get("Content-Type", "").startswith("multipart/")
         most = MAX_UPLOAD_BYTES if is_upload else MAX_OTHER_BYTES
         if int(request.headers.get("Content-Length", 0)) > most:
-            return problem(413, f"The upload is over {most // 10**6} MB. Send less, or crop it to the person.")
+            return error_response(413, f"The upload is over {most // 10**6} MB. Send less, or crop it to the person.")
         return None
 
 
-def problem(status: int, detail: str, headers: dict[str, str] | None = None, **more: object) -> Response:
+def error_response(status: int, detail: str, headers: dict[str, str] | None = None, **more: object) -> Response:
     return JSONResponse({"detail": detail.encode(errors="replace").decode(), **more}, status, headers)

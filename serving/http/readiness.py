@@ -7,7 +7,7 @@ import uuid
 from ...core.log import Log, Topic
 
 PROBE_SECONDS = 2.0
-SILENT_SECONDS = 10.0
+SILENT_SECONDS = 10.0  # without an answer from the log, after which the node is not ready
 
 
 class LogProbe:
@@ -17,7 +17,7 @@ class LogProbe:
         self._log, self._answered_at, self._is_suspect = log, time.monotonic(), False
 
     @property
-    def is_well(self) -> bool:
+    def is_healthy(self) -> bool:
         return not self._is_suspect and time.monotonic() - self._answered_at < SILENT_SECONDS
 
     def suspect(self) -> None:

@@ -8,18 +8,18 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Form, HTTPException, Query, Request, Response, UploadFile
 from fastapi.security import HTTPBearer
 
-from ...core.errors import BadRequest, ChooseAPerson, NotFound
-from ...core.gallery.cluster_info import Sighting
+from ...core.errors import AmbiguousPicture, BadRequest, NotFound
+from ...core.gallery.cluster_info import ClusterInfo
 from ...core.gallery.faiss_build import faiss_build
 from ...core.gallery.identities import LATEST
 from ...core.images import decode_image, shrink_for_storage
 from ...core.log import Table, Topic
-from ...core.privacy.audit import Asker, CropDownloads, note
-from ...core.privacy.erasure import Target, erase
-from ...core.records import Answer, CameraGraph, CameraHealth, ModelVersion, Role, Token, Verdict
+from ...core.privacy.audit import CropDownloads, Requester, record_audit
+from ...core.privacy.erasure import ErasureTarget, erase
+from ...core.records import Answer, CameraGraph, CameraHealth, GateVerdict, ModelVersion, Role, Token
 from ...core.timestamps import iso
 from ..search.node import Node
-from ..search.person_cropper import AUTO, Framer
+from ..search.person_cropper import AUTO, PersonCropper
 from ..search.queries import PictureQuery
 from ..search.results import by_person
 from . import schemas
@@ -64,15 +64,15 @@ def routes(node: Node) -> APIRouter:
 
 
 def _add_finding(router: APIRouter, node: Node) -> None:
-    framer, decoding = Framer(node.settings), threading.Semaphore(WORKING_AT_ONCE)
+    cropper, decoding = PersonCropper(node.settings), threading.Semaphore(WORKING_AT_ONCE)
     downloads = CropDownloads(node.log)
 
     def person_in(place: int, upload: UploadFile, box: str) -> Any:
         try:
             with decoding:
-                person = framer.person_in(decode_image(upload.file.read(), "The upload"), box, "The upload")
+                person = cropper.person_in(decode_image(upload.file.read(), "The upload"), box, "The upload")
                 return shrink_for_storage(person)
-        except ChooseAPerson as error:
+        except AmbiguousPicture as error:
             error.image = place
             raise
 
@@ -90,11 +90,11 @@ def _add_finding(router: APIRouter, node: Node) -> None:
         else:
             query = node.query_of(form.cluster, form.identity)
             detail = f"by {form.cluster or form.identity}"
-        asker = Asker(token.name, form.reason)
+        requester = Requester(token.name, form.reason)
         model, matches, verdict = node.search(
             query,
-            asker,
-            only=form.only,
+            requester,
+            cluster_filter=form.cluster_filter,
             limit=form.limit,
             offset=form.offset,
             confirmed=[form.cluster, *form.confirmed] if form.cluster else form.confirmed,
@@ -107,69 +107,73 @@ def _add_finding(router: APIRouter, node: Node) -> None:
     def people(_: Viewer, form: Annotated[schemas.FrameForm, Form(media_type="multipart/form-data")]) -> schemas.People:
         """The people in a frame, from left to right, each with the `box` to search by."""
         with decoding:
-            return schemas.People(node.model, framer.people_in(decode_image(form.image.file.read(), "The upload")))
+            return schemas.People(node.model, cropper.people_in(decode_image(form.image.file.read(), "The upload")))
 
     @router.get("/clusters")
     def recent(token: Viewer, listing: Annotated[schemas.Listing, Query()]) -> schemas.Clusters:
         """Clusters, newest first."""
         _require_ready(node)
         node.require_cameras(listing.cameras)
-        return _shown(
+        return _audited_views(
             node,
-            node.gallery.newest(listing.only, listing.limit, listing.offset),
-            Asker(token.name, listing.reason),
+            node.gallery.newest(listing.cluster_filter, listing.limit, listing.offset),
+            Requester(token.name, listing.reason),
             "browse",
         )
 
     @router.get("/clusters/{cluster:path}/crops/{number}", response_class=Response)
     def crop(token: Viewer, cluster: str, number: int, reason: Annotated[schemas.Reason, Query()] = "") -> Response:
         """One of a cluster's crops as JPEG, counted from 0."""
-        found = node.gallery.by_id(cluster)
+        found = node.gallery.get_by_id(cluster)
         if not found or not 0 <= number < len(found.crops):
             raise NotFound("There is no such crop. It may have been erased, or have expired.")
-        downloads.note(Asker(token.name, reason), cluster, node.model)
+        downloads.record(Requester(token.name, reason), cluster, node.model)
         return Response(found.crops[number].jpeg, media_type="image/jpeg")
 
     @router.get("/clusters/{cluster:path}")
     def one(token: Viewer, cluster: str, reason: Annotated[schemas.Reason, Query()] = "") -> schemas.Clusters:
-        return _shown(node, node.known([cluster]), Asker(token.name, reason), "browse")
+        return _audited_views(node, node.known([cluster]), Requester(token.name, reason), "browse")
 
     @router.get("/identities/{identity}")
     def timeline(token: Viewer, identity: str, reason: Annotated[schemas.Reason, Query()] = "") -> schemas.Clusters:
         """All of an identity's clusters, in time order."""
         _require_ready(node)
-        return _shown(node, node.timeline(identity), Asker(token.name, reason), "timeline", identity)
+        return _audited_views(node, node.timeline(identity), Requester(token.name, reason), "timeline", identity)
 
 
 def _add_acting(router: APIRouter, node: Node) -> None:
     @router.post("/answers")
-    def answer(token: Operator, body: schemas.AnswerBody) -> schemas.Modelled:
+    def answer(token: Operator, body: schemas.AnswerBody) -> schemas.ModelResponse:
         """Say whether two clusters show one person. Searches keep to it at once, and so does the next refinement."""
         if len(node.known([body.first, body.second])) < 2:
             raise BadRequest("`first` and `second` are one cluster. Name two.")
-        given, asker = Answer(body.first, body.second, body.same, token.name), Asker(token.name, body.reason)
-        note(node.log, asker, "answer", (body.first, body.second), node.model, "same" if body.same else "different")
+        given, requester = Answer(body.first, body.second, body.same, token.name), Requester(token.name, body.reason)
+        record_audit(
+            node.log, requester, "answer", (body.first, body.second), node.model, "same" if body.same else "different"
+        )
         node.answers.give(given)
-        return schemas.Modelled(node.model)
+        return schemas.ModelResponse(node.model)
 
     @router.get("/answers")
     def answers(token: Viewer, listing: Annotated[schemas.AnswerListing, Query()]) -> schemas.Answers:
         """Stored answers, newest first: all of them, or those about one cluster."""
         listed = node.answers.follow().listed(node.gallery, listing.cluster)[listing.offset :][: listing.limit]
         names = (name for each in listed for name in (each.first, each.second))
-        note(node.log, Asker(token.name, listing.reason), "browse", names, node.model, "answers")
+        record_audit(node.log, Requester(token.name, listing.reason), "browse", names, node.model, "answers")
         return schemas.Answers(node.model, listed)
 
     @router.delete("/answers")
-    def withdraw(token: Operator, pair: Annotated[schemas.Pair, Query()]) -> schemas.Modelled:
+    def withdraw(token: Operator, pair: Annotated[schemas.Pair, Query()]) -> schemas.ModelResponse:
         """Take back the answer on two clusters."""
-        node.answers.withdraw(pair.first, pair.second, Asker(token.name, pair.reason))
-        return schemas.Modelled(node.model)
+        node.answers.withdraw(pair.first, pair.second, Requester(token.name, pair.reason))
+        return schemas.ModelResponse(node.model)
 
     @router.post("/exports", response_class=Response)
     def export(token: Operator, body: schemas.ExportBody) -> Response:
         """These clusters in time order, as CSV or as a contact sheet in HTML."""
-        found = _shown(node, node.known(body.clusters), Asker(token.name, body.reason), "export", body.format)
+        found = _audited_views(
+            node, node.known(body.clusters), Requester(token.name, body.reason), "export", body.format
+        )
         if body.format == "csv":
             text, kind = as_csv(found.clusters, found.model), "csv"
         else:
@@ -183,14 +187,14 @@ def _add_acting(router: APIRouter, node: Node) -> None:
     def erasure(token: Admin, body: schemas.ErasureBody) -> schemas.Erased:
         """Erase for good, from every node."""
         since, until = (time and time.timestamp() for time in (body.since, body.until))
-        target = Target(body.clusters, body.identity, body.camera, since, until)
+        target = ErasureTarget(body.clusters, body.identity, body.camera, since, until)
         return schemas.Erased(
-            node.model, len(erase(target, Asker(token.name, body.reason), node.log, node.gallery, node.identities))
+            node.model, len(erase(target, Requester(token.name, body.reason), node.log, node.gallery, node.identities))
         )
 
 
 def _add_state(router: APIRouter, node: Node) -> None:
-    verdicts = Table(node.log, Topic.VERDICTS, Verdict)
+    verdicts = Table(node.log, Topic.VERDICTS, GateVerdict)
     versions, graphs = Table(node.log, Topic.MODELS, ModelVersion), Table(node.log, Topic.CAMERA_GRAPH, CameraGraph)
 
     @router.get("/status")
@@ -223,6 +227,8 @@ def _require_ready(node: Node) -> None:
         raise HTTPException(503, message, {"Retry-After": "2"})
 
 
-def _shown(node: Node, found: list[Sighting], asker: Asker, action: str, detail: str = "") -> schemas.Clusters:
-    note(node.log, asker, action, (each.id for each in found), node.model, detail)
-    return schemas.Clusters(node.model, node.shown(found))
+def _audited_views(
+    node: Node, found: list[ClusterInfo], requester: Requester, action: str, detail: str = ""
+) -> schemas.Clusters:
+    record_audit(node.log, requester, action, (each.id for each in found), node.model, detail)
+    return schemas.Clusters(node.model, node.views(found))

@@ -9,10 +9,10 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 from ...core.gallery.cluster_info import EVERYTHING, Filter
 from ...core.linking.answers import GivenAnswer
 from ...core.privacy.audit import MAX_REASON_CHARACTERS
-from ...core.records import CameraGraph, Refinement, Role, Verdict
+from ...core.records import CameraGraph, GateVerdict, Refinement, Role
 from ..search.node import MAX_MATCHES, MAX_OFFSET
-from ..search.person_cropper import Found
-from ..search.results import Match, Person, SearchVerdict, Shown
+from ..search.person_cropper import DetectedPerson
+from ..search.results import ClusterView, Match, Person, SearchVerdict
 
 MAX_PICTURES = 16
 MAX_ANSWERED = 400
@@ -34,7 +34,7 @@ class Listing(_Strict):
     offset: int = Field(0, ge=0, le=MAX_OFFSET)
 
     @property
-    def only(self) -> Filter:
+    def cluster_filter(self) -> Filter:
         since = self.since.timestamp() if self.since else EVERYTHING.since
         return Filter(tuple(self.cameras), since, self.until.timestamp() if self.until else EVERYTHING.until)
 
@@ -88,12 +88,12 @@ class ErasureBody(_Strict):
 
 
 @dataclass(frozen=True)
-class Modelled:
+class ModelResponse:
     model: str
 
 
 @dataclass(frozen=True)
-class SearchAnswer(Modelled):
+class SearchAnswer(ModelResponse):
     verdict: SearchVerdict
     matches: list[Match]
     people: list[Person]
@@ -101,27 +101,27 @@ class SearchAnswer(Modelled):
 
 
 @dataclass(frozen=True)
-class Clusters(Modelled):
-    clusters: list[Shown]
+class Clusters(ModelResponse):
+    clusters: list[ClusterView]
 
 
 @dataclass(frozen=True)
-class Answers(Modelled):
+class Answers(ModelResponse):
     answers: list[GivenAnswer]
 
 
 @dataclass(frozen=True)
-class People(Modelled):
-    people: list[Found]
+class People(ModelResponse):
+    people: list[DetectedPerson]
 
 
 @dataclass(frozen=True)
-class Erased(Modelled):
+class Erased(ModelResponse):
     erased: int
 
 
 @dataclass(frozen=True)
-class NodeStatus(Modelled):
+class NodeStatus(ModelResponse):
     indexed: int
     caught_up: bool
     faiss: str
@@ -138,10 +138,10 @@ class CameraState:
 
 
 @dataclass(frozen=True)
-class Site(Modelled):
+class Site(ModelResponse):
     cameras: list[CameraState]
-    learning: list[Verdict]
+    learning: list[GateVerdict]
     refinement: Refinement | None
     scores: dict[str, float]  # the served model's, at the gate
-    base_scores: dict[str, float]  # the starting model's, on the same questions
+    base_scores: dict[str, float]  # the starting model's, on the same validation set
     graph: CameraGraph

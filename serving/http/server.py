@@ -28,7 +28,7 @@ def page_address(settings: Settings, token: str | None = None) -> str:
 
 def serve(log: Log, settings: Settings, stop: threading.Event, progress: Progress = SILENT) -> None:
     """Answer searches and follow the log until `stop` is set."""
-    with _listen(settings) as listener, Node(log, settings, lasting=True) as node:
+    with _listen(settings) as listener, Node(log, settings, is_server=True) as node:
         metrics.expose(settings.data, settings.host, None)
         tokens, probe = Tokens(log), LogProbe(log)
         if tokens.all():

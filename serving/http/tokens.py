@@ -11,8 +11,8 @@ from ...core.errors import PasserbyError
 from ...core.log import Log, Topic
 from ...core.records import Role, Token
 
-REFRESH_SECONDS = 1.0
-PATIENCE_SECONDS = 5.0
+REFRESH_SECONDS = 1.0  # so a revoked token stops working within this long
+REFRESH_WAIT_SECONDS = 5.0  # that a request waits for another's refresh
 
 
 class Tokens:
@@ -46,7 +46,7 @@ class Tokens:
 
     def refresh(self) -> None:
         """If the log is away, one caller waits for it, and the others are refused at once."""
-        if not self._refreshing.acquire(timeout=0 if self._is_failing else PATIENCE_SECONDS):
+        if not self._refreshing.acquire(timeout=0 if self._is_failing else REFRESH_WAIT_SECONDS):
             raise PasserbyError("The log does not answer, so tokens cannot be checked. Try again shortly.")
         try:
             if self.is_stale:

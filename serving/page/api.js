@@ -1,21 +1,63 @@
-// Requests to the node, with the token.
+// Requests to the node, with the token, and the shapes of its answers.
 
-export class Refused extends Error {
+/**
+ * @typedef {object} Sighting A cluster. Those that a search found also have the fields from `score` on.
+ * @property {string} cluster
+ * @property {string} camera
+ * @property {string} start
+ * @property {string} end
+ * @property {number} crops
+ * @property {string | null} identity
+ * @property {number} [score]
+ * @property {number | null} [false_match_rate]
+ * @property {boolean} [likely]
+ * @property {boolean | null} [confirmed]
+ */
+/** @typedef {{identity: string | null, likely: boolean, clusters: string[]}} Person */
+/** @typedef {{verdict: "likely" | "possible" | "none", matches: Sighting[], people: Person[]}} SearchAnswer */
+/** @typedef {{first: string, second: string, same: boolean}} Answer */
+/** @typedef {{box: string, picture: string}} DetectedPerson */
+/** @typedef {{time: number, passed: boolean, reason: string, scores: Record<string, number>}} GateVerdict */
+/**
+ * @typedef {object} Site
+ * @property {{camera: string, state: string, problem: string, last_frame: string?, last_sighting: string?}[]} cameras
+ * @property {GateVerdict[]} learning
+ * @property {{clusters: number, time: number, contradictions: string[]} | null} refinement
+ * @property {Record<string, number>} scores
+ * @property {Record<string, number>} base_scores
+ */
+/** @typedef {RequestInit & {json?: object}} Options */
+
+export class ApiError extends Error {
+  /**
+   * @param {number} status
+   * @param {{detail: string, people?: DetectedPerson[], image?: number}} body
+   */
   constructor(status, body) {
     super(body.detail);
-    Object.assign(this, { status, people: body.people, image: body.image });
+    this.status = status;
+    this.people = body.people;
+    this.image = body.image ?? 0;
   }
 }
 
-export async function ask(path, { json, ...options } = {}) {
-  const headers = { Authorization: `Bearer ${encodeURIComponent(sessionStorage.getItem("token"))}` };
+/** @type {(path: string, options?: Options) => Promise<Response>} */
+export async function request(path, { json, ...options } = {}) {
+  const headers = new Headers({ Authorization: `Bearer ${encodeURIComponent(sessionStorage.getItem("token") ?? "")}` });
   if (json) {
-    headers["Content-Type"] = "application/json";
+    headers.set("Content-Type", "application/json");
     options = { method: "POST", body: JSON.stringify(json) };
   }
   const response = await fetch(`v1/${path}`, { ...options, headers });
   if (response.ok) return response;
-  throw new Refused(response.status, await response.json().catch(() => ({ detail: `The server answered ${response.status}.` })));
+  const body = await response.json().catch(() => ({ detail: `The server answered ${response.status}.` }));
+  throw new ApiError(response.status, body);
 }
 
-export const read = async (path, options) => (await ask(path, options)).json();
+/**
+ * @template T
+ * @param {string} path
+ * @param {Options} [options]
+ * @returns {Promise<T>}
+ */
+export const read = async (path, options) => (await request(path, options)).json();

@@ -1,34 +1,73 @@
 // What the operator can do: sign in, search, browse, answer and export.
 
-import { ask, read } from "./api.js";
-import { blobImage, card, counted, crops, element, make, timeline, when, zone } from "./parts.js";
+import { ApiError, read, request } from "./api.js";
+import {
+  blobImage,
+  card,
+  cardOf,
+  counted,
+  crops,
+  element,
+  input,
+  inputs,
+  make,
+  select,
+  timeline,
+  when,
+  zone,
+} from "./parts.js";
 import { showSite } from "./site.js";
+
+/** @import { Answer, DetectedPerson, Person, SearchAnswer, Sighting, Site } from "./api.js" */
+/**
+ * @typedef {object} Query Pictures with their boxes, or a cluster; neither before the first search.
+ * @property {File[]} files
+ * @property {string[]} boxes
+ * @property {string} [cluster]
+ * @property {Map<string, boolean>} answers whether each cluster answered in this search is the person
+ */
 
 const PAGE = 48;
 const MOST = 1000;
-let view = null;
-let query = null; // {files, boxes} or {cluster}, with this search's answers as a map from cluster to true or false
-let shown = { search: PAGE, recent: PAGE };
+
+let view = ""; // empty until someone has signed in
+/** @type {Query} */
+let query = { files: [], boxes: [], answers: new Map() };
+/** @type {Record<string, number>} */
+const shown = { search: PAGE, recent: PAGE };
+/** @type {Sighting[]} */
 let matches = [];
 let mayAct = false;
-let latest = 0;
+let latest = 0; // numbers the requests, so that a late answer to an earlier one is dropped
+/** @type {Map<string, boolean>} */
 const ticks = new Map(); // the operator's own choices of what to export
 
-const say = (text) => (element("message").textContent = text);
-const reason = () => element("reason").value;
+/** @type {(text: string) => void} */
+function say(text) {
+  element("message").textContent = text;
+}
+const reason = () => input("reason").value;
+/** @type {(label: Node | string, work: () => unknown, properties?: Partial<HTMLButtonElement>) => HTMLElement} */
 const button = (text, work, properties) => make("button", { onclick: attempt(work), ...properties }, text);
 
+/**
+ * Wraps work so that its failure is shown to the operator.
+ * @template {unknown[]} Given
+ * @param {(...given: Given) => unknown} work
+ * @returns {(...given: Given) => Promise<void>}
+ */
 function attempt(work) {
   return async (...given) => {
     try {
       await work(...given);
     } catch (error) {
-      if (error.status === 401) switchTo(null);
-      say(error.message);
+      if (error instanceof ApiError && error.status === 401) switchTo("");
+      say(error instanceof Error ? error.message : String(error));
     }
   };
 }
 
+/** @type {(name: string) => void} */
 function switchTo(name) {
   view = name;
   latest++;
@@ -39,42 +78,56 @@ function switchTo(name) {
   element("site").hidden = view !== "site";
   element("results").hidden = element("more").hidden = true;
   for (const id of ["choices", "recent", "likely", "weak"]) element(id).replaceChildren();
-  for (const each of document.querySelectorAll("[data-view]")) each.ariaCurrent = each.dataset.view === view ? "page" : null;
+  for (const each of select("[data-view]")) each.ariaCurrent = each.dataset.view === view ? "page" : null;
   say("");
 }
 
-const chosenCameras = () => [...element("cameras").querySelectorAll(":checked")].map((box) => box.value);
-const chosenTimes = () => ["since", "until"].filter((id) => element(id).value).map((id) => [id, new Date(element(id).value)]);
+const chosenCameras = () => inputs("#cameras :checked").map((box) => box.value);
+const chosenTimes = () =>
+  ["since", "until"].filter((id) => input(id).value).map((id) => ({ id, time: new Date(input(id).value) }));
 
 function filters() {
   element("filtering").textContent = where() ? "(on)" : "";
-  const times = chosenTimes().map(([id, time]) => [id, time.toISOString()]);
-  return [...chosenCameras().map((camera) => ["cameras", camera]), ...times, ["limit", shown[view]], ["reason", reason()]];
+  const times = chosenTimes().map(({ id, time }) => [id, time.toISOString()]);
+  return [
+    ...chosenCameras().map((camera) => ["cameras", camera]),
+    ...times,
+    ["limit", String(shown[view])],
+    ["reason", reason()],
+  ];
 }
 
 // The filter in force, in words that follow "seen".
 function where() {
   const cameras = chosenCameras().length ? ` on ${chosenCameras().join(" or ")}` : "";
-  return cameras + chosenTimes().map(([id, time]) => ` ${id === "since" ? "from" : "until"} ${when(time)}`).join("");
+  return (
+    cameras +
+    chosenTimes()
+      .map(({ id, time }) => ` ${id === "since" ? "from" : "until"} ${when(time)}`)
+      .join("")
+  );
 }
 
 async function show(name = view, keep = false) {
   if (!keep) switchTo(name);
   const turn = ++latest;
+  /** @type {[{role: string, indexed: number, model: string}, Site]} */
   const [status, site] = await Promise.all([read("status"), read("site")]);
   if (turn !== latest) return;
   mayAct = status.role !== "viewer";
   element("summary").textContent = `${counted(status.indexed, "sighting")} · model ${status.model} · times in ${zone}`;
-  const listed = new Set([...element("cameras").querySelectorAll("input")].map((box) => box.value));
+  const listed = new Set(inputs("#cameras input").map((box) => box.value));
   for (const { camera } of site.cameras.filter((each) => !listed.has(each.camera))) {
     element("cameras").append(make("label", {}, make("input", { type: "checkbox", value: camera }), camera));
   }
   if (view === "site") showSite(site);
   else if (view === "recent") await showRecent(turn);
-  else if (query) await search(turn);
+  else if (query.cluster || query.files.length) await search(turn);
 }
 
+/** @type {(turn: number) => Promise<void>} */
 async function showRecent(turn) {
+  /** @type {{clusters: Sighting[]}} */
   const { clusters } = await read(`clusters?${new URLSearchParams(filters())}`);
   if (turn !== latest) return;
   element("recent").replaceChildren(...clusters.map((each) => card(each, findButton(each))));
@@ -82,8 +135,9 @@ async function showRecent(turn) {
   say(clusters.length ? "" : `Nobody was seen${where()}.`);
 }
 
+/** @type {(next: Partial<Query>, previews: Node[]) => Promise<void>} */
 function start(next, previews) {
-  query = { ...next, answers: new Map() };
+  query = { files: [], boxes: [], ...next, answers: new Map() };
   ticks.clear();
   shown.search = PAGE;
   element("previews").replaceChildren(...previews);
@@ -91,104 +145,135 @@ function start(next, previews) {
   return show("search");
 }
 
+/** @type {(files: FileList | null | undefined) => Promise<void> | undefined} */
 function startWith(files) {
-  if (!files.length || !view) return;
-  return start({ files: [...files], boxes: [...files].map(() => "") }, [...files].map((file) => blobImage(file, "Searched for")));
+  if (!files?.length || !view) return;
+  return start(
+    { files: [...files], boxes: [...files].map(() => "") },
+    [...files].map((file) => blobImage(file, "Searched for")),
+  );
 }
 
+/** @type {(sighting: Sighting) => HTMLElement} */
 const findButton = (sighting) => button("Find this one", () => start({ cluster: sighting.cluster }, crops(sighting)));
 
+/** @type {(turn: number) => Promise<void>} */
 async function search(turn) {
   say("Searching…");
   const body = new FormData();
   for (const [name, value] of filters()) body.append(name, value);
   if (query.cluster) body.append("cluster", query.cluster);
   for (const [cluster, same] of query.answers) body.append(same ? "confirmed" : "rejected", cluster);
-  query.files?.forEach((file, place) => {
+  query.files.forEach((file, place) => {
     body.append("image", file);
     body.append("box", query.boxes[place] || "auto");
   });
   try {
+    /** @type {SearchAnswer} */
     const answer = await read("search", { method: "POST", body });
     if (turn === latest) showMatches(answer);
   } catch (error) {
     if (turn !== latest) return;
-    if (!error.people) throw error;
-    offer(error);
+    if (!(error instanceof ApiError && error.people)) throw error;
+    offer(error.message, error.people, error.image);
   }
 }
 
-function offer({ message, people, image }) {
+/** @type {(message: string, people: DetectedPerson[], image: number) => void} */
+function offer(message, people, image) {
+  /** @type {(box: string, picture?: string) => () => Promise<void>} */
   const choose = (box, picture) => () => {
     query.boxes[image] = box;
     if (picture) element("previews").replaceChildren(make("img", { src: picture, alt: "Searched for" }));
     return show("search");
   };
   element("choices").replaceChildren(
-    ...people.map(({ box, picture }, place) => button(make("img", { src: picture, alt: `Person ${place + 1}` }), choose(box, picture))),
+    ...people.map(({ box, picture }, place) =>
+      button(make("img", { src: picture, alt: `Person ${place + 1}` }), choose(box, picture)),
+    ),
     button("Use the whole picture", choose("whole")),
   );
-  element("choices").firstChild.focus();
+  element("choices").querySelector("button")?.focus();
   say(message);
 }
 
+/** @type {(answer: SearchAnswer) => void} */
 function showMatches(answer) {
   matches = answer.matches;
   const byId = new Map(matches.map((each) => [each.cluster, each]));
   // Each sighting is likely or not by itself, so an identity may stand in both lists.
+  /** @type {(likely: boolean) => Person[]} */
   const peopleWith = (likely) =>
     answer.people
-      .map((person) => ({ ...person, likely, clusters: person.clusters.filter((id) => byId.get(id).likely === likely) }))
+      .map((person) => ({
+        ...person,
+        likely,
+        clusters: person.clusters.filter((id) => byId.get(id)?.likely === likely),
+      }))
       .filter((person) => person.clusters.length);
   const [likely, weak] = [peopleWith(true), peopleWith(false)];
-  const sightingsOf = (person) => person.clusters.map((id) => byId.get(id));
+  /** @type {(person: Person) => Sighting[]} */
+  const sightingsOf = (person) => person.clusters.flatMap((id) => byId.get(id) ?? []);
   const found = likely.flatMap(sightingsOf);
   element("likely").replaceChildren(...likely.map((person) => group(person, sightingsOf(person))));
   element("weak").replaceChildren(...weak.map((person) => group(person, sightingsOf(person))));
   const ungrouped = found.filter((each) => !each.identity);
   element("timeline").replaceChildren(...(ungrouped.length > 1 ? [timeline(ungrouped)] : []));
-  element("likely-title").textContent = found.length ? `Likely: ${counted(found.length, "sighting")}` : "No likely match";
+  element("likely-title").textContent = found.length
+    ? `Likely: ${counted(found.length, "sighting")}`
+    : "No likely match";
   const others = answer.verdict === "possible" ? "Possible" : "Weak, and probably other people";
   element("weak-title").textContent = `${others}: ${counted(matches.length - found.length, "sighting")}`;
   element("weak-matches").hidden = !weak.length;
-  element("weak-matches").open ||= !found.length;
+  if (!found.length) element("weak-matches").setAttribute("open", "");
   element("exports").hidden = !mayAct;
   element("results").hidden = !matches.length;
   element("more").hidden = matches.length < shown.search || shown.search >= MOST;
   say(verdictInWords(answer));
 }
 
+/** @type {(answer: SearchAnswer) => string} */
 function verdictInWords({ verdict, matches }) {
   if (!matches.length) return `Nobody was seen${where()}.`;
   if (verdict === "likely") return `This person was likely seen${where()}. Check the pictures before you rely on it.`;
-  if (verdict === "none") return `Nobody like this was seen${where()}. A poor picture or other clothes can hide someone.`;
+  if (verdict === "none")
+    return `Nobody like this was seen${where()}. A poor picture or other clothes can hide someone.`;
   const untold = matches[0].false_match_rate === null ? " The site is too small, or its model too new, to tell." : "";
   return `No match is sure${where()}, and this person cannot be ruled out.${untold}`;
 }
 
+/** @type {(person: Person, sightings: Sighting[]) => HTMLElement} */
 function group(person, sightings) {
   const title = make("h3");
   const cards = make("ol", { className: "cards" });
   const bar = make("div", { className: "bar" }, title);
   const lanes = make("div");
+  /** @type {(seen: Sighting[], timed: boolean) => void} */
   const fill = (seen, timed) => {
     lanes.replaceChildren(...(timed ? [timeline(seen)] : []));
     const cameras = new Set(seen.map((each) => each.camera)).size;
     title.textContent = `${counted(seen.length, "sighting")} on ${counted(cameras, "camera")}`;
     cards.replaceChildren(...seen.map(matchCard));
   };
-  const widen = async ({ target }) => {
-    const path = `identities/${encodeURIComponent(person.identity)}?${new URLSearchParams({ reason: reason() })}`;
+  const widener = button("Whole timeline", () => widen(String(person.identity)));
+  /** @param {string} identity */
+  const widen = async (identity) => {
+    const path = `identities/${encodeURIComponent(identity)}?${new URLSearchParams({ reason: reason() })}`;
+    /** @type {{clusters: Sighting[]}} */
     const { clusters } = await read(path);
-    fill(clusters.map((each) => matches.find((match) => match.cluster === each.cluster) ?? each), true);
-    target.remove();
-    cards.firstChild.focus();
+    fill(
+      clusters.map((each) => matches.find((match) => match.cluster === each.cluster) ?? each),
+      true,
+    );
+    widener.remove();
+    cards.querySelector("li")?.focus();
   };
   fill(sightings, person.likely && sightings.length > 1);
-  if (person.identity) bar.append(button("Whole timeline", widen));
+  if (person.identity) bar.append(widener);
   return make("section", { className: "person" }, bar, lanes, cards);
 }
 
+/** @type {(sighting: Sighting) => HTMLElement} */
 function matchCard(sighting) {
   const tick = make("input", { type: "checkbox", className: "export", value: sighting.cluster });
   tick.checked = ticks.get(sighting.cluster) ?? Boolean(sighting.likely);
@@ -197,19 +282,23 @@ function matchCard(sighting) {
 }
 
 // A stored answer is about two sightings. After a search by picture, the first one confirmed stands for the person.
+/** @type {() => Map<string, Answer>} */
 function storedAnswers() {
   const first = query.cluster ?? [...query.answers].find(([, same]) => same)?.[0];
-  const others = first ? [...query.answers].filter(([second]) => second !== first) : [];
+  if (!first) return new Map();
+  const others = [...query.answers].filter(([second]) => second !== first);
   return new Map(others.map(([second, same]) => [`${first} ${second}`, { first, second, same }]));
 }
 
+/** @type {(answer: Answer) => Promise<void>} */
 async function withdraw({ first, second }) {
-  await ask(`answers?${new URLSearchParams({ first, second, reason: reason() })}`, { method: "DELETE" });
+  await request(`answers?${new URLSearchParams({ first, second, reason: reason() })}`, { method: "DELETE" });
 }
 
 // Answers are sent one after another, as each builds on those before it.
 let answering = Promise.resolve();
 
+/** @type {(sighting: Sighting, same: boolean) => Promise<void>} */
 async function giveAnswer(sighting, same) {
   const before = storedAnswers();
   const given = query.answers.get(sighting.cluster);
@@ -220,45 +309,56 @@ async function giveAnswer(sighting, same) {
   const after = storedAnswers();
   for (const [pair, each] of before) if (!after.has(pair)) await withdraw(each);
   for (const [pair, each] of after) {
-    if (before.get(pair)?.same !== each.same) await ask("answers", { json: { ...each, reason: reason() } });
+    if (before.get(pair)?.same !== each.same) await request("answers", { json: { ...each, reason: reason() } });
   }
 }
 
 // Takes back what was said of a sighting and this person in an earlier search.
+/** @type {(sighting: Sighting) => Promise<void>} */
 async function withdrawEarlier(sighting) {
+  /** @type {{answers: Answer[]}} */
   const { answers } = await read(`answers?${new URLSearchParams({ cluster: sighting.cluster, reason: reason() })}`);
   const theirs = new Set([query.cluster, ...matches.filter((each) => each.likely).map((each) => each.cluster)]);
+  /** @type {(answer: Answer) => string} */
   const otherOf = (each) => (each.first === sighting.cluster ? each.second : each.first);
   for (const each of answers) if (each.same === sighting.confirmed && theirs.has(otherOf(each))) await withdraw(each);
 }
 
 // Pressing an answer again takes it back.
+/** @type {(sighting: Sighting) => HTMLElement[]} */
 function answerButtons(sighting) {
   if (!mayAct || sighting.cluster === query.cluster) return [];
+  /** @type {(same: boolean) => () => Promise<void>} */
   const send = (same) => async () => {
     const sent = answering.then(() => giveAnswer(sighting, same));
     answering = sent.catch(() => {});
     await sent;
     await show(view, true);
-    element(`card-${sighting.cluster}`)?.focus({ preventScroll: true });
+    cardOf(sighting.cluster)?.focus({ preventScroll: true });
   };
   const given = query.answers.get(sighting.cluster) ?? sighting.confirmed;
-  return [true, false].map((same) => button(same ? "Same" : "Different", send(same), { ariaPressed: String(given === same) }));
+  return [true, false].map((same) =>
+    button(same ? "Same" : "Different", send(same), { ariaPressed: String(given === same) }),
+  );
 }
 
+/** @type {(format: string | undefined) => Promise<void>} */
 async function exportTicked(format) {
-  const clusters = [...document.querySelectorAll(".export:checked")].map((box) => box.value);
+  const clusters = inputs(".export:checked").map((box) => box.value);
   if (!clusters.length) return say("Tick Export on the sightings that you want.");
-  const blob = await (await ask("exports", { json: { clusters, format, reason: reason() } })).blob();
-  const link = make("a", { href: URL.createObjectURL(blob), download: `sightings.${format === "csv" ? "csv" : "html"}` });
+  const blob = await (await request("exports", { json: { clusters, format, reason: reason() } })).blob();
+  const link = make("a", {
+    href: URL.createObjectURL(blob),
+    download: `sightings.${format === "csv" ? "csv" : "html"}`,
+  });
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
-const signIn = attempt(async (token) => {
+const signIn = attempt(async (/** @type {string?} */ token) => {
   if (token) sessionStorage.setItem("token", token.trim());
   if (sessionStorage.getItem("token")) await show("search");
-  else switchTo(null);
+  else switchTo("");
 });
 
 function signInFromAddress() {
@@ -267,29 +367,35 @@ function signInFromAddress() {
   signIn(token);
 }
 
+/**
+ * @template {keyof DocumentEventMap} Type
+ * @param {EventTarget} target
+ * @param {Type} type
+ * @param {(event: DocumentEventMap[Type]) => unknown} work
+ */
 function handle(target, type, work) {
   target.addEventListener(type, (event) => {
     if (!["change", "paste", "reset"].includes(type)) event.preventDefault();
-    attempt(work)(event);
+    attempt(work)(/** @type {DocumentEventMap[Type]} */ (event));
   });
 }
 
-handle(element("sign-in"), "submit", () => signIn(element("token").value));
+handle(element("sign-in"), "submit", () => signIn(input("token").value));
 handle(element("sign-out"), "click", () => {
   sessionStorage.clear();
   location.reload();
 });
-handle(element("picture"), "change", ({ target }) => startWith(target.files));
+handle(element("picture"), "change", () => startWith(input("picture").files));
 handle(element("filters"), "submit", () => show());
 handle(element("filters"), "reset", () => new Promise(requestAnimationFrame).then(() => show()));
 handle(element("more"), "click", () => {
   shown[view] = Math.min(MOST, 2 * shown[view]);
   return show(view, true);
 });
-handle(document, "paste", (event) => startWith(event.clipboardData.files));
+handle(document, "paste", (event) => startWith(event.clipboardData?.files));
 handle(document, "dragover", () => {});
-handle(document, "drop", (event) => startWith(event.dataTransfer.files));
-for (const each of document.querySelectorAll("[data-view]")) handle(each, "click", () => show(each.dataset.view));
-for (const each of document.querySelectorAll("[data-format]")) handle(each, "click", () => exportTicked(each.dataset.format));
+handle(document, "drop", (event) => startWith(event.dataTransfer?.files));
+for (const each of select("[data-view]")) handle(each, "click", () => show(each.dataset.view));
+for (const each of select("[data-format]")) handle(each, "click", () => exportTicked(each.dataset.format));
 window.onhashchange = signInFromAddress;
 signInFromAddress();

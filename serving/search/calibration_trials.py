@@ -9,31 +9,34 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...core.gallery.cluster_info import Sighting
+from ...core.gallery.cluster_info import ClusterInfo
 from ...core.gallery.clusters import Gallery
-from ...core.gallery.features import Features
-from ...core.groups import members
+from ...core.gallery.features import FeatureCache
+from ...core.groups import group_indices
 from ...core.models.embedder import Embedder
-from ...core.records import spread
+from ...core.records import evenly_spaced
 
-TRIAL_PEOPLE, TRIAL_CROPS = 250, 1000
+# Chosen on sites made from Market-1501's training set, and on Terrace.
+TRIAL_PEOPLE, TRIAL_CROPS = 250, 1000  # at most, in all
+# The cohort offset is this many interquartile ranges among few people; among many, this share of the mean of this top
+# share of cosines.
 SPREAD_WEIGHT, CLOSEST_WEIGHT, CLOSEST_SHARE = 1.5, 0.5, 0.01
-FEW_AND_MANY_PEOPLE = (20, 200)
+FEW_AND_MANY_PEOPLE = (20, 200)  # over which it passes from the one to the other
 
 
 @dataclass(frozen=True)
-class Sample:
+class TrialGallery:
     """Row-aligned."""
 
-    sightings: Sequence[Sighting]
+    infos: Sequence[ClusterInfo]
     vectors: np.ndarray
     people: np.ndarray
     tracks: np.ndarray
 
 
 @dataclass(frozen=True)
-class Trials:
-    """One person's. Each array has the best evidence of a search by each of some crops."""
+class TrialScores:
+    """One person's. Each array has the best normalised score of a search by each of some crops."""
 
     absent: np.ndarray  # with all of their clusters taken out
     runner_up: np.ndarray  # the same, for the second most alike person
@@ -43,7 +46,7 @@ class Trials:
 
 
 @dataclass(frozen=True)
-class _Stranger:
+class _Impostor:
     embedder: Embedder
     rows: np.ndarray  # that the embedder never saw
     left_out: np.ndarray  # a mask of the rows that are not surely other people whom it knows
@@ -63,19 +66,21 @@ def cohort_offset(cosines: np.ndarray, people: int) -> float:
     return float((1 - many) * SPREAD_WEIGHT * interquartile + many * CLOSEST_WEIGHT * closest)
 
 
-def run_trials(gallery: Gallery, model: Embedder, sample: Sample) -> Iterator[Trials]:
-    strangers = spread(list(_strangers(gallery, model, sample)), TRIAL_PEOPLE)
+def run_trials(gallery: Gallery, model: Embedder, sample: TrialGallery) -> Iterator[TrialScores]:
+    strangers = evenly_spaced(list(_strangers(gallery, model, sample)), TRIAL_PEOPLE)
     crops_each, embedder, vectors = TRIAL_CROPS // max(len(strangers), 1), model, sample.vectors
     rng = np.random.default_rng(0)
     for stranger in strangers:
         if stranger.embedder is not embedder:
             embedder = stranger.embedder
-            found, vectors = Features(gallery, embedder).vectors(sample.sightings)
-            if len(found) < len(sample.sightings):  # some have just gone
+            found, vectors = FeatureCache(gallery, embedder).vectors(sample.infos)
+            if len(found) < len(sample.infos):  # some have just gone
                 return
         rows, others = stranger.rows, ~stranger.left_out
-        clusters = [(row, gallery.by_number(sample.sightings[row].number)) for row in spread(rows.tolist(), crops_each)]
-        crops = spread([(row, crop.jpeg) for row, each in clusters if each for crop in each.crops], crops_each)
+        clusters = [
+            (row, gallery.get_by_number(sample.infos[row].number)) for row in evenly_spaced(rows.tolist(), crops_each)
+        ]
+        crops = evenly_spaced([(row, crop.jpeg) for row, each in clusters if each for crop in each.crops], crops_each)
         if not (crops and others.any()):
             continue
         cosines = embedder.queries([jpeg for _, jpeg in crops]) @ vectors.T
@@ -86,8 +91,8 @@ def run_trials(gallery: Gallery, model: Embedder, sample: Sample) -> Iterator[Tr
             if len(tracks := sample.tracks[again]):
                 once = sample.tracks == tracks[rng.integers(len(tracks))]
                 present[place] = [_best_two(cosines[place], others | own, sample.people)[0] for own in (again, once)]
-        seen = sum(sample.sightings[row].crops for row in rows)
-        yield Trials(absent[:, 0], absent[:, 1], present[:, 0], present[:, 1], seen)
+        seen = sum(sample.infos[row].crops for row in rows)
+        yield TrialScores(absent[:, 0], absent[:, 1], present[:, 0], present[:, 1], seen)
 
 
 def _best_two(cosines: np.ndarray, searched: np.ndarray, people: np.ndarray) -> tuple[float, float]:
@@ -97,21 +102,21 @@ def _best_two(cosines: np.ndarray, searched: np.ndarray, people: np.ndarray) -> 
     return cosines[best] - offset, (others.max() if len(others) else cosines[best]) - offset
 
 
-def _strangers(gallery: Gallery, model: Embedder, sample: Sample) -> Iterator[_Stranger]:
+def _strangers(gallery: Gallery, model: Embedder, sample: TrialGallery) -> Iterator[_Impostor]:
     """People who came after the model was made, and then those who are mostly in one of its folds."""
-    is_new = np.array([each.number for each in sample.sightings]) >= gallery.first_published_after(model.created)
-    people = members(sample.people)
+    is_new = np.array([each.number for each in sample.infos]) >= gallery.first_published_after(model.created)
+    people = group_indices(sample.people)
     for person, rows in enumerate(people):
         if is_new[rows].all():
-            yield _Stranger(model, rows, sample.people == person)
+            yield _Impostor(model, rows, sample.people == person)
     # Cross-validation puts all that was trained on in some fold. Otherwise any earlier cluster may have been.
     in_a_fold = {name for fold in model.folds if fold.head for name in fold.clusters}
-    is_known = np.array([each.id in in_a_fold for each in sample.sightings]) if in_a_fold else ~is_new
+    is_known = np.array([each.id in in_a_fold for each in sample.infos]) if in_a_fold else ~is_new
     for fold in model.folds:
         names, embedder = set(fold.clusters), replace(model, head=fold.head) if fold.head else model
-        held = np.array([each.id in names for each in sample.sightings])
+        held = np.array([each.id in names for each in sample.infos])
         for person, rows in enumerate(people):
             if 2 * held[rows].sum() > is_known[rows].sum():
                 # A fold's own head stands in for one that knows the whole gallery, so its other strangers are left out.
                 left_out = (sample.people == person) | (held & (fold.head is not None))
-                yield _Stranger(embedder, rows[(held | is_new)[rows]], left_out)
+                yield _Impostor(embedder, rows[(held | is_new)[rows]], left_out)

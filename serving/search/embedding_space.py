@@ -7,12 +7,12 @@ from typing import Protocol
 
 from ...core import metrics
 from ...core.errors import PasserbyError
-from ...core.gallery.clusters import Gallery, Indexed
+from ...core.gallery.clusters import Gallery, IndexState
 from ...core.models.embedder import Embedder
 from ...core.models.versions import Versions
 from ...core.records import Answer
 from ...core.settings import Settings
-from .versioned_index import Space
+from .versioned_index import VersionedIndex
 
 READING_ATTEMPTS, READING_PAUSE_SECONDS = 5, 0.5
 
@@ -31,7 +31,7 @@ class EmbeddingSpace:
     def __init__(self, name: str, source: ModelSource, gallery: Gallery, settings: Settings, resume: bool) -> None:
         self._name, self._source, self._gallery, self._settings = name, source, gallery, settings
         self.current = self._index_for(self._first_model(resume))
-        self.next: Space | None = None
+        self.next: VersionedIndex | None = None
 
     def remove(self, numbers: Sequence[int]) -> None:
         for each in filter(None, (self.current, self.next)):
@@ -49,7 +49,7 @@ class EmbeddingSpace:
                 return False
             self.next = self._index_for(self._source.load(versions.served, reuse=self.current.model))
         if not self.next.advance():
-            self.next.settle(answers)
+            self.next.rebuild_and_calibrate(answers)
             self.current, self.next = self.next, None
             self.record_progress()
             self.current.features.drop_other_versions()
@@ -58,7 +58,7 @@ class EmbeddingSpace:
 
     def record_progress(self) -> None:
         model = self.current.model
-        self._gallery.mark_indexed(Indexed(model.name, model.backbone.sha256, self.current.up_to), self._name)
+        self._gallery.mark_indexed(IndexState(model.name, model.backbone.sha256, self.current.up_to), self._name)
 
     def read_what_the_server_indexed(self) -> None:
         """A swap drops the features being read, so this goes on until the server's model stays the same."""
@@ -80,7 +80,7 @@ class EmbeddingSpace:
                 return self._source.load(indexed.model)
         return self._source.load()
 
-    def _index_for(self, model: Embedder) -> Space:
+    def _index_for(self, model: Embedder) -> VersionedIndex:
         if model.space != self._name:
             raise ValueError(f"{model.name} is a model of the space {model.space!r}, not of {self._name!r}")
-        return Space(model, self._gallery, self._settings)
+        return VersionedIndex(model, self._gallery, self._settings)

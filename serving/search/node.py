@@ -9,28 +9,28 @@ from typing import Self
 
 from ...core import metrics
 from ...core.errors import BadRequest, PasserbyError, no_such_camera, no_such_cluster, no_such_identity
-from ...core.gallery.cluster_info import EVERYTHING, Filter, Sighting
+from ...core.gallery.cluster_info import EVERYTHING, ClusterInfo, Filter
 from ...core.gallery.clusters import TURN_LOCK, WRITING_LOCK, Gallery
 from ...core.gallery.identities import Identities
 from ...core.linking.answers import Answers
 from ...core.log import Log, Table, Topic
-from ...core.models.registry import Models
+from ...core.models.registry import ModelRegistry
 from ...core.models.versions import APPEARANCE
-from ...core.privacy.audit import Asker, note
+from ...core.privacy.audit import Requester, record_audit
 from ...core.privacy.erasure import store_clusters_and_apply_erasures
 from ...core.privacy.retention import expire_stores
 from ...core.progress import SILENT, Progress
-from ...core.records import CameraHealth, Refinement, spread
-from ...core.retry import patiently
+from ...core.records import CameraHealth, Refinement, evenly_spaced
+from ...core.retry import retry_step
 from ...core.settings import Settings
 from ...core.storage.clock import Expiry
-from ...core.storage.files import lock_beside, try_lock
+from ...core.storage.files import file_lock, try_lock
 from .embedding_space import EmbeddingSpace, ModelSource
 from .identity_map import IdentityMap
 from .queries import PictureQuery, Query
-from .results import Match, Result, Shown
+from .results import ClusterView, Match, Result
 from .searcher import Searcher, SearchRequest
-from .versioned_index import Space
+from .versioned_index import VersionedIndex
 
 MAX_MATCHES = 1000
 MAX_OFFSET = 9000
@@ -51,20 +51,24 @@ class Node:
     """
 
     def __init__(
-        self, log: Log, settings: Settings, lasting: bool = False, other_spaces: Mapping[str, ModelSource] | None = None
+        self,
+        log: Log,
+        settings: Settings,
+        is_server: bool = False,
+        other_spaces: Mapping[str, ModelSource] | None = None,
     ) -> None:
-        self.log, self.settings, self._expires = log, settings, lasting
-        self._turn, self._writing = lock_beside(settings.data / TURN_LOCK), lock_beside(settings.data / WRITING_LOCK)
+        self.log, self.settings, self._expires = log, settings, is_server
+        self._turn, self._writing = file_lock(settings.data / TURN_LOCK), file_lock(settings.data / WRITING_LOCK)
         self._turn.acquire()
         self._writes = try_lock(self._writing)
-        if lasting:
+        if is_server:
             self._turn.release()
             if not self._writes:
                 raise PasserbyError(
                     f"Another server is using {settings.data}. Stop it, or give this one its own --data."
                 )
         try:
-            self._open(other_spaces or {}, resume=lasting or not self._writes)
+            self._open(other_spaces or {}, resume=is_server or not self._writes)
         except BaseException:  # so that another attempt can take the locks
             self._release()
             raise
@@ -77,7 +81,7 @@ class Node:
         self._mapped: Refinement | None = None
         self.caught_up = False
         self.refinement: Refinement | None = None
-        sources = {APPEARANCE: Models(log, settings), **other_spaces}
+        sources = {APPEARANCE: ModelRegistry(log, settings), **other_spaces}
         self.spaces = {
             name: EmbeddingSpace(name, each, self.gallery, settings, resume) for name, each in sources.items()
         }
@@ -85,7 +89,7 @@ class Node:
         self._snapshot_due, self._other_stores_due = time.monotonic() + SNAPSHOT_SECONDS, -math.inf
 
     @property
-    def _appearance(self) -> Space:
+    def _appearance(self) -> VersionedIndex:
         return self.spaces[APPEARANCE].current
 
     @property
@@ -104,9 +108,9 @@ class Node:
     def search(
         self,
         query: Query,
-        asker: Asker,
+        requester: Requester,
         *,
-        only: Filter = EVERYTHING,
+        cluster_filter: Filter = EVERYTHING,
         limit: int = 10,
         offset: int = 0,
         confirmed: Sequence[str] = (),
@@ -119,13 +123,15 @@ class Node:
         if both := set(confirmed) & set(rejected):
             raise BadRequest(f"The cluster {min(both)!r} is both confirmed and rejected. Choose one.")
         self.known([*confirmed, *rejected])
-        self.require_cameras(only.cameras)
+        self.require_cameras(cluster_filter.cameras)
         with metrics.SEARCH_SECONDS.time():
             space = self.spaces[query.space].current  # read once, as a swap may come at any time
             model = space.model
             vector, is_blank = query.embed(model)
             searcher = Searcher(space, self.gallery, self._identity_map, self.answers, self.settings.false_match_rate)
-            hits, verdict = searcher.search(SearchRequest(vector, only, confirmed, rejected, is_blank), limit, offset)
+            hits, verdict = searcher.search(
+                SearchRequest(vector, cluster_filter, confirmed, rejected, is_blank), limit, offset
+            )
             matches = [
                 Match(
                     **vars(shown),
@@ -135,9 +141,9 @@ class Node:
                     confirmed=hit.confirmed,
                     model=model.name,
                 )
-                for shown, hit in zip(self.shown([hit.sighting for hit in hits]), hits)
+                for shown, hit in zip(self.views([hit.info for hit in hits]), hits)
             ]
-            note(self.log, asker, "search", (match.cluster for match in matches), model.name, detail)
+            record_audit(self.log, requester, "search", (match.cluster for match in matches), model.name, detail)
         return Result(model.name, matches, verdict)
 
     def require_cameras(self, names: Sequence[str]) -> None:
@@ -146,30 +152,32 @@ class Node:
         if unseen and (unknown := unseen - self.camera_health.records().keys()):
             raise no_such_camera(min(unknown))
 
-    def known(self, names: Sequence[str]) -> list[Sighting]:
+    def known(self, names: Sequence[str]) -> list[ClusterInfo]:
         """In time order. An unknown name is an error."""
-        found = self.gallery.named(names) if names else []
+        found = self.gallery.by_ids(names) if names else []
         if unknown := set(names) - {each.id for each in found}:
             raise no_such_cluster(min(unknown))
         return found
 
     def query_of(self, cluster: str | None, identity: str | None) -> PictureQuery:
         """A query made of the crops of someone in the gallery."""
-        names = [cluster] if cluster else [each.id for each in spread(self.timeline(identity or ""), QUERY_CROPS)]
-        clusters = [each for name in names if (each := self.gallery.by_id(name))]
+        names = (
+            [cluster] if cluster else [each.id for each in evenly_spaced(self.timeline(identity or ""), QUERY_CROPS)]
+        )
+        clusters = [each for name in names if (each := self.gallery.get_by_id(name))]
         if not clusters:
             raise no_such_cluster(names[0])
-        crops = spread([(crop.jpeg, each.camera) for each in clusters for crop in each.crops], QUERY_CROPS)
+        crops = evenly_spaced([(crop.jpeg, each.camera) for each in clusters for crop in each.crops], QUERY_CROPS)
         return PictureQuery([jpeg for jpeg, _ in crops], [camera for _, camera in crops])
 
-    def timeline(self, identity: str) -> list[Sighting]:
-        if not (sightings := self.gallery.named(self.identities.members([identity]))):
+    def timeline(self, identity: str) -> list[ClusterInfo]:
+        if not (infos := self.gallery.by_ids(self.identities.members([identity]))):
             raise no_such_identity(identity)
-        return sightings
+        return infos
 
-    def shown(self, sightings: Sequence[Sighting]) -> list[Shown]:
-        identities = self.identities.of(each.id for each in sightings)
-        return [Shown.of(each, identities.get(each.id)) for each in sightings]
+    def views(self, infos: Sequence[ClusterInfo]) -> list[ClusterView]:
+        identities = self.identities.of(each.id for each in infos)
+        return [ClusterView.of(each, identities.get(each.id)) for each in infos]
 
     def catch_up(self, progress: Progress = SILENT) -> None:
         """Index all that the log holds, with the served model."""
@@ -188,7 +196,7 @@ class Node:
 
     def follow(self, stop: threading.Event) -> None:
         while not stop.is_set():
-            if not patiently(self._step, "Serving", stop):
+            if not retry_step(self._step, "Serving", stop):
                 stop.wait(IDLE_SECONDS)
         with suppress(PasserbyError, OSError):  # the next start is only slower without it
             self._forget_removed()
@@ -204,14 +212,14 @@ class Node:
         if not is_behind and not any(self.gallery.after(each.up_to, 1) for each in self._indexes()):
             self._follow_people()
             for each in self._indexes():
-                each.settle(self.answers.newest_first)
+                each.rebuild_and_calibrate(self.answers.newest_first)
             self.caught_up = True
             if time.monotonic() > self._snapshot_due:
                 self._save_snapshots()
         self._record_progress()
         return self._follow_models() or any(grew) or is_behind
 
-    def _indexes(self) -> list[Space]:
+    def _indexes(self) -> list[VersionedIndex]:
         return [space.current for space in self.spaces.values()]
 
     def _expire(self) -> Expiry:

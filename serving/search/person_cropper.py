@@ -6,28 +6,29 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...core.errors import BadRequest, ChooseAPerson, PasserbyError
+from ...core.errors import AmbiguousPicture, BadRequest, PasserbyError
 from ...core.images import MAX_CROP_SIDE, cut_out, encode_jpeg, shrink_for_storage
 from ...core.models.detectors import Detector, detect, load_detector
 from ...core.settings import Settings
 
 WHOLE, AUTO = "whole", "auto"
-UPRIGHT = 0.52  # width over height
+# Heuristic values.
+UPRIGHT = 0.52  # width over height; a narrower picture is a crop
 WIDEST_CROP = 400  # pixels; a wider picture of that shape may be a phone's whole screen
-MIN_SCORE = 0.4
-FILLING_SHARE = 0.4  # of the picture
-MOST_PEOPLE = 50
-MIN_SIDE = 4
+MIN_SCORE = 0.4  # of the detections that are offered
+FILLING_SHARE = 0.4  # a lone person who fills this much of a picture is cut out without asking
+MAX_PEOPLE = 50
+MIN_SIDE = 4  # pixels
 
 
 @dataclass(frozen=True)
-class Found:
+class DetectedPerson:
     box: str  # left,top,right,bottom
     score: float
     picture: str  # a data: URL
 
 
-class Framer:
+class PersonCropper:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._loading = settings, threading.Lock()
         self._detector: Detector | None = None
@@ -42,13 +43,13 @@ class Framer:
         try:
             people = self.people_in(picture)
         except PasserbyError as error:
-            raise ChooseAPerson(f"{name} looks like a whole frame. Give the person's box. {error}", []) from None
+            raise AmbiguousPicture(f"{name} looks like a whole frame. Give the person's box. {error}", []) from None
         if len(people) == 1 and _boxed(picture, people[0].box).size >= FILLING_SHARE * picture.size:
             return _boxed(picture, people[0].box)
         found = "Choose one of the people in it" if people else "Nobody was found in it. Give the person's box"
-        raise ChooseAPerson(f"{name} looks like a whole frame. {found}, or use the whole picture.", people)
+        raise AmbiguousPicture(f"{name} looks like a whole frame. {found}, or use the whole picture.", people)
 
-    def people_in(self, picture: np.ndarray) -> list[Found]:
+    def people_in(self, picture: np.ndarray) -> list[DetectedPerson]:
         """From left to right."""
         with self._loading:
             self._detector = self._detector or load_detector(self._settings)
@@ -56,12 +57,12 @@ class Framer:
         rows[:, :4] = rows[:, :4].round().clip(0, np.tile(picture.shape[1::-1], 2))
         rows = rows[(rows[:, 4] >= MIN_SCORE) & (rows[:, 2:4] - rows[:, :2] >= MIN_SIDE).all(1)]
         return [
-            Found(
+            DetectedPerson(
                 ",".join(f"{side:.0f}" for side in row[:4]),
                 round(float(row[4]), 2),
                 data_url(encode_jpeg(shrink_for_storage(cut_out(picture, row)))),
             )
-            for row in sorted(rows[np.argsort(-rows[:, 4])[:MOST_PEOPLE]], key=lambda row: row[0])
+            for row in sorted(rows[np.argsort(-rows[:, 4])[:MAX_PEOPLE]], key=lambda row: row[0])
         ]
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ...core.images import is_featureless
-from ...core.models.embedder import Embedder, Picture, fit_to, unit
+from ...core.models.embedder import Embedder, Picture, l2_normalise, resize_crop
 from ...core.models.versions import APPEARANCE
 
 
@@ -32,5 +32,7 @@ class PictureQuery:
     space: str = APPEARANCE
 
     def embed(self, model: Embedder) -> QueryEmbedding:
-        pixels = [fit_to(picture, model.backbone.height, model.backbone.width) for picture in self.pictures]
-        return QueryEmbedding(unit(model.queries(pixels, self.cameras).mean(0)), all(map(is_featureless, pixels)))
+        pixels = [resize_crop(picture, model.backbone.height, model.backbone.width) for picture in self.pictures]
+        return QueryEmbedding(
+            l2_normalise(model.queries(pixels, self.cameras).mean(0)), all(map(is_featureless, pixels))
+        )

@@ -5,17 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...core.gallery.cluster_info import EVERYTHING, Filter
-from ...core.gallery.index import Index
+from ...core.gallery.index import VectorIndex
 from ...core.groups import sum_by
-from ...core.models.embedder import unit
+from ...core.models.embedder import l2_normalise
 from .identity_map import NONE, IdentityMap
 
+# Chosen on sites made from Market-1501's training set, and on Terrace.
 NEAREST = 256  # clusters that decide which identities and neighbours take part
-LIFTED_IDENTITIES = 48
+EXPANDED_IDENTITIES = 48  # the nearest identities, whose other members become candidates too
 WHOLE_IDENTITIES = 4  # the best ones, whose members are all ranked
-MOST_MEMBERS, SAMPLED_MEMBERS = 10_000, 64
+MAX_MEMBERS, SAMPLED_MEMBERS = 10_000, 64  # taken from each of those, and from each of the rest
 CONTEXT_WEIGHT = 0.7  # of a score; the rest is the cluster's own cosine
-NEIGHBOURS = 10
+NEIGHBOURS = 10  # that stand in for the identity of a cluster which has none yet
 # An identity is likely as a whole only if, without its best hit, it still scores this share of that hit...
 SUPPORT = 0.35
 OWN_SHARE = 0.1  # ...and then only those members that score this share themselves
@@ -46,11 +47,11 @@ class Candidates:
 
 
 def find_candidates(
-    index: Index,
+    index: VectorIndex,
     identities: IdentityMap,
     query: np.ndarray,
     wanted: int,
-    only: Filter,
+    cluster_filter: Filter,
     confirmed: np.ndarray,
     rejected: np.ndarray,
     also: np.ndarray,
@@ -58,30 +59,30 @@ def find_candidates(
     """At least the `wanted` best that the filter keeps, and `also`. No score depends on those, so pages fit."""
     near = _numbers(index.search(query, NEAREST)[0])
     listed = near
-    if only != EVERYTHING or 2 * wanted > NEAREST:
-        listed = _numbers(index.search(query, wanted + NEAREST, only)[0])
-    lifted = [
+    if cluster_filter != EVERYTHING or 2 * wanted > NEAREST:
+        listed = _numbers(index.search(query, wanted + NEAREST, cluster_filter)[0])
+    expanded = [
         code for code in dict.fromkeys(identities.codes(np.concatenate([confirmed, near])).tolist()) if code != NONE
     ]
     members = [
-        identities.members(code, MOST_MEMBERS if place < WHOLE_IDENTITIES else SAMPLED_MEMBERS)
-        for place, code in enumerate(lifted[:LIFTED_IDENTITIES])
+        identities.members(code, MAX_MEMBERS if place < WHOLE_IDENTITIES else SAMPLED_MEMBERS)
+        for place, code in enumerate(expanded[:EXPANDED_IDENTITIES])
     ]
     core = np.concatenate([near, confirmed, rejected, *members])
-    numbers, vectors, allowed = index.rows_of(np.concatenate([core, listed, also]), only)
+    numbers, vectors, allowed = index.rows_of(np.concatenate([core, listed, also]), cluster_filter)
     codes, cosines = identities.codes(numbers), vectors @ query
-    groups = np.unique(np.where(np.isin(codes, lifted[:LIFTED_IDENTITIES]), codes, -1 - numbers), return_inverse=True)[
-        1
-    ]
+    keys = np.where(np.isin(codes, expanded[:EXPANDED_IDENTITIES]), codes, -1 - numbers)  # other clusters stand alone
+    groups = np.unique(keys, return_inverse=True)[1]
     is_confirmed, is_rejected, is_core = (np.isin(numbers, each) for each in (confirmed, rejected, core))
 
     counted = (is_core & ~is_rejected) | (np.bincount(groups)[groups] == 1)
     sums = sum_by(groups, vectors * counted[:, None])
-    context = (unit(sums) @ query)[groups]
+    context = (l2_normalise(sums) @ query)[groups]
     best = np.lexsort((-np.where(counted, cosines, -2), groups))[np.unique(np.sort(groups), return_index=True)[1]]
-    support = (unit(sums - vectors[best]) @ query)[groups]
+    support = (l2_normalise(sums - vectors[best]) @ query)[groups]
     is_near = np.isin(numbers, near) & ~is_rejected
-    if (unrefined := is_near & (codes == NONE)).any():
+    unrefined = is_near & (codes == NONE)
+    if unrefined.any():
         context[unrefined] = _with_neighbours(vectors[unrefined], vectors[is_near]) @ query
     scores = CONTEXT_WEIGHT * context + (1 - CONTEXT_WEIGHT) * cosines
 
@@ -99,7 +100,7 @@ def _with_neighbours(vectors: np.ndarray, among: np.ndarray) -> np.ndarray:
     """Each vector averaged with itself and its nearest, weighted by the cube of their cosines."""
     cosines = vectors @ among.T
     nearest = cosines >= np.sort(cosines, 1)[:, -min(NEIGHBOURS + 1, len(among)), None]
-    return unit((nearest * cosines.clip(0) ** 3) @ among)
+    return l2_normalise((nearest * cosines.clip(0) ** 3) @ among)
 
 
 def _numbers(found: list[tuple[int, float]]) -> np.ndarray:

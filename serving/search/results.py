@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ...core.gallery.cluster_info import Sighting
+from ...core.gallery.cluster_info import ClusterInfo
 from ...core.timestamps import iso
 
 SearchVerdict = Literal["likely", "possible", "none"]
 
 
 @dataclass(frozen=True)
-class Shown:
-    """A cluster."""
+class ClusterView:
+    """A cluster as the API and the command show it."""
 
     cluster: str
     camera: str
@@ -23,12 +23,12 @@ class Shown:
     identity: str | None  # None until `refine` has seen it
 
     @classmethod
-    def of(cls, each: Sighting, identity: str | None) -> "Shown":
+    def of(cls, each: ClusterInfo, identity: str | None) -> "ClusterView":
         return cls(each.id, each.camera, iso(each.start), iso(each.end), each.crops, identity)
 
 
 @dataclass(frozen=True)
-class Match(Shown):
+class Match(ClusterView):
     score: float  # a blend of the cluster's cosine and its identity's
     false_match_rate: float | None  # the chance that a search for someone absent scores this high
     likely: bool

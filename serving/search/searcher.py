@@ -1,27 +1,27 @@
-"""One search, from a query's vector to its matches and its verdict."""
+"""One search, from a query's vector to its ranked matches and its verdict: `likely`, `possible` or `none`."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...core.gallery.cluster_info import EVERYTHING, Filter, Sighting
+from ...core.gallery.cluster_info import EVERYTHING, ClusterInfo, Filter
 from ...core.gallery.clusters import Gallery
 from ...core.linking.answers import Answers
-from ...core.models.embedder import unit
+from ...core.models.embedder import l2_normalise
 from .identity_map import NONE, IdentityMap
 from .ranking import Candidates, find_candidates
 from .results import SearchVerdict
-from .versioned_index import Space
+from .versioned_index import VersionedIndex
 
-SAME_SEARCH_MARGIN = 0.15  # of score
-MOST_ANSWERED = 2000  # likely matches whose stored answers are looked up
+SAME_SEARCH_MARGIN = 0.15  # two clusters whose scores are this close fit a query about equally; heuristic
+MAX_ANSWERED = 2000  # likely matches whose stored answers are looked up
 
 
 @dataclass(frozen=True)
 class SearchRequest:
     vector: np.ndarray
-    only: Filter = EVERYTHING
+    cluster_filter: Filter = EVERYTHING
     confirmed: Collection[str] = ()
     rejected: Collection[str] = ()
     is_blank: bool = False
@@ -29,7 +29,7 @@ class SearchRequest:
 
 @dataclass(frozen=True)
 class Hit:
-    sighting: Sighting
+    info: ClusterInfo
     score: float
     false_match_rate: float | None
     likely: bool
@@ -37,7 +37,7 @@ class Hit:
 
 
 @dataclass(frozen=True)
-class _Weighed:
+class _Scored:
     found: Candidates
     rates: np.ndarray
     likely: np.ndarray
@@ -46,60 +46,67 @@ class _Weighed:
 
 @dataclass(frozen=True)
 class Searcher:
-    space: Space
+    versioned_index: VersionedIndex
     gallery: Gallery
     identities: IdentityMap
     answers: Answers
     false_match_rate: float
 
     def search(self, query: SearchRequest, limit: int, offset: int) -> tuple[list[Hit], SearchVerdict]:
-        """Confirmed sightings come first, then likely ones, then the rest, and rejected ones last."""
+        """Confirmed clusters come first, then likely ones, then the rest, and rejected ones last."""
         same, different = self.answers.implied(query.confirmed, query.rejected)
         confirmed, rejected = self._numbers(same), self._numbers(different)
-        vector = unit(query.vector + self.space.index.rows_of(confirmed)[1].sum(0))
+        vector = l2_normalise(query.vector + self.versioned_index.index.rows_of(confirmed)[1].sum(0))
 
-        def weighed(also: np.ndarray) -> _Weighed:
+        def scored(also: np.ndarray) -> _Scored:
             found = find_candidates(
-                self.space.index, self.identities, vector, offset + limit, query.only, confirmed, rejected, also
+                self.versioned_index.index,
+                self.identities,
+                vector,
+                offset + limit,
+                query.cluster_filter,
+                confirmed,
+                rejected,
+                also,
             )
-            return self._weigh(vector, found, confirmed, rejected, query.is_blank)
+            return self._mark_likely(vector, found, confirmed, rejected, query.is_blank)
 
-        result = weighed(vouched := confirmed)
+        result, known_same = scored(confirmed), confirmed
         if self.answers:
-            vouched, rejected_too = map(self._numbers, self._with_stored_answers(result, same, different))
-            if not np.isin(vouched, result.found.numbers).all():
-                result = weighed(vouched)
+            known_same, rejected_too = map(self._numbers, self._with_stored_answers(result, same, different))
+            if not np.isin(known_same, result.found.numbers).all():
+                result = scored(known_same)
             rejected = rejected_too
-        result = replace(result, likely=result.likely | np.isin(result.found.numbers, vouched))
+        result = replace(result, likely=result.likely | np.isin(result.found.numbers, known_same))
         hits = self._hits(result, confirmed, rejected, offset + limit)
-        if hits and hits[0].likely:
-            return hits[offset:], "likely"
-        return hits[offset:], "none" if not hits or result.is_unlike_anyone else "possible"
+        return hits[offset:], _verdict(hits, result.is_unlike_anyone)
 
-    def _weigh(
+    def _mark_likely(
         self, vector: np.ndarray, found: Candidates, confirmed: np.ndarray, rejected: np.ndarray, is_blank: bool
-    ) -> _Weighed:
-        calibration, size = self.space.calibration, len(self.space.index)
-        evidence = found.cosines - calibration.offset(vector, self.space.index)
-        rates = calibration.rates(evidence, size, self.identities.people_among(size))
+    ) -> _Scored:
+        """Which candidates are likely: those whose false match rate is low enough, with their identities."""
+        calibration, size = self.versioned_index.calibration, len(self.versioned_index.index)
+        normalised = found.cosines - calibration.offset(vector, self.versioned_index.index)
+        rates = calibration.rates(normalised, size, self.identities.people_among(size))
         may_be = ~np.isin(found.numbers, rejected)
-        own = ((rates <= self.false_match_rate) & may_be & (not is_blank)) | np.isin(found.numbers, confirmed)
+        is_rare_by_chance = (rates <= self.false_match_rate) & (not is_blank)
+        own = (is_rare_by_chance & may_be) | np.isin(found.numbers, confirmed)
         leaders = found.with_their_identities(own)
         # The whole gallery decides this, as a filter may keep only a poor view of someone who is there.
-        is_low = calibration.none_below is not None and evidence.max(initial=-np.inf) < calibration.none_below
-        return _Weighed(found, rates[leaders], own[leaders] & may_be, bool(is_low or is_blank))
+        is_low = calibration.none_below is not None and normalised.max(initial=-np.inf) < calibration.none_below
+        return _Scored(found, rates[leaders], own[leaders] & may_be, bool(is_low or is_blank))
 
-    def _with_stored_answers(self, result: _Weighed, same: set[str], different: set[str]) -> tuple[set[str], set[str]]:
-        """Adds what has been answered of the likely matches. The better match has the say."""
+    def _with_stored_answers(self, result: _Scored, same: set[str], different: set[str]) -> tuple[set[str], set[str]]:
+        """Adds what has been answered of the likely matches. Where answers conflict, the better match's stands."""
         found = result.found
-        rows = np.flatnonzero(result.likely)[np.argsort(-found.scores[result.likely], kind="stable")][:MOST_ANSWERED]
-        names = {each.number: each.id for each in self.gallery.numbered(found.numbers[rows].tolist())}
+        rows = np.flatnonzero(result.likely)[np.argsort(-found.scores[result.likely], kind="stable")][:MAX_ANSWERED]
+        names = {each.number: each.id for each in self.gallery.by_numbers(found.numbers[rows].tolist())}
 
         def sought_instead(name: str) -> list[str]:
             """Who was being looked for when this one was rejected, and fits this query about as well."""
             if not (sought := self.answers.rejected_for(name) - different):
                 return []
-            numbers = {each.id: each.number for each in self.gallery.named({name, *sought})}
+            numbers = {each.id: each.number for each in self.gallery.by_ids({name, *sought})}
             scores = {each: found.scores[found.numbers == numbers[each]].max(initial=-2) for each in numbers}
             return [each for each in sought if scores.get(each, -2) > scores.get(name, 2) - SAME_SEARCH_MARGIN]
 
@@ -113,17 +120,18 @@ class Searcher:
                 same, different = same | more, different | (others - same)
         return same, different
 
-    def _hits(self, result: _Weighed, confirmed: np.ndarray, rejected: np.ndarray, wanted: int) -> list[Hit]:
+    def _hits(self, result: _Scored, confirmed: np.ndarray, rejected: np.ndarray, wanted: int) -> list[Hit]:
         found, hits = result.found, []
         is_confirmed, is_rejected = np.isin(found.numbers, confirmed), np.isin(found.numbers, rejected)
         likely, has_identity = result.likely & ~is_rejected, self.identities.codes(found.numbers) != NONE
         order = np.lexsort((-found.scores, is_rejected, ~likely, ~is_confirmed))
         waiting = order[found.allowed[order]].tolist()
         closest = found.cosines.argmax() if waiting else None
-        # Some have gone from the gallery and not yet from the index, and some are things.
-        while waiting and (short := wanted - len(hits)):
+        # Some have gone from the gallery and not yet from the index, and some are static objects.
+        while waiting and len(hits) < wanted:
+            short = wanted - len(hits)
             rows, waiting = waiting[:short], waiting[short:]
-            held = {each.number: each for each in self.gallery.numbered(found.numbers[rows].tolist())}
+            held = {each.number: each for each in self.gallery.by_numbers(found.numbers[rows].tolist())}
             for row in rows:
                 each, rate = held.get(int(found.numbers[row])), result.rates[row]
                 # Where nothing can be likely, someone who lay still must yet be found by their own picture.
@@ -135,4 +143,11 @@ class Searcher:
         return hits
 
     def _numbers(self, names: Collection[str]) -> np.ndarray:
-        return np.array([each.number for each in self.gallery.named(names)] if names else [], np.int64)
+        return np.array([each.number for each in self.gallery.by_ids(names)] if names else [], np.int64)
+
+
+def _verdict(hits: list[Hit], is_unlike_anyone: bool) -> SearchVerdict:
+    """`is_unlike_anyone` means that the best score is below what a person who is present nearly always reaches."""
+    if hits and hits[0].likely:
+        return "likely"
+    return "none" if is_unlike_anyone or not hits else "possible"

@@ -8,27 +8,27 @@ import numpy as np
 
 from ...core import metrics
 from ...core.gallery.clusters import Gallery
-from ...core.gallery.features import Features
-from ...core.gallery.index import Index
+from ...core.gallery.features import FeatureCache
+from ...core.gallery.index import VectorIndex
 from ...core.models.embedder import Embedder
 from ...core.records import Answer, decode, digest, encode
 from ...core.settings import Settings
 from .calibration import SAMPLE, Calibration, calibrate
 
 REVISION = 2  # raise it when saved indexes or calibrations must be made again
-CACHED_PER_STEP = 4096
-EMBEDDED_PER_STEP = 64
+CACHED_PER_STEP = 4096  # clusters indexed in one step, which is short so that new clusters do not wait
+EMBEDDED_PER_STEP = 64  # of which this many may need the backbone
 RECALIBRATION_SHARE = 0.25  # of the sample that must be new
 RETRY_CLUSTERS = 50  # new ones, after there were too few strangers to calibrate by
 LIVE_SECONDS = 3600  # a cluster older than this came from a recording
 
 
-class Space:
+class VersionedIndex:
     def __init__(self, model: Embedder, gallery: Gallery, settings: Settings) -> None:
         self.model, self._gallery, self._settings = model, gallery, settings
-        self.features = Features(gallery, model)
+        self.features = FeatureCache(gallery, model)
         self._label = digest(REVISION, gallery.identity, model.name, model.backbone.sha256, model.head.projection.shape)
-        self.index, self.up_to = Index(model.head.projection.shape[1]), 0
+        self.index, self.up_to = VectorIndex(model.head.projection.shape[1]), 0
         snapshot = gallery.snapshots.load(model.space, self._label)
         if snapshot and snapshot[1] <= gallery.last_number_used():  # or else an older gallery has been restored
             self.index, self.up_to = snapshot
@@ -51,7 +51,7 @@ class Space:
             missing = missing[EMBEDDED_PER_STEP:]
         ready = [each for each in waiting if not missing or each.number < missing[0].number]
         found, vectors = self.features.vectors(ready)
-        if gone := self._gallery.numbered({each.number for each in ready} - {each.number for each in found}):
+        if gone := self._gallery.by_numbers({each.number for each in ready} - {each.number for each in found}):
             # Another process dropped their features just now. They are made again at the next step.
             ready = [each for each in ready if each.number < gone[0].number]
             found = [each for each in found if each.number < gone[0].number]
@@ -67,9 +67,9 @@ class Space:
             self._hidden = hidden
         return bool(ready or (may_embed and waiting))
 
-    def settle(self, answers: Callable[[], Sequence[Answer]]) -> None:
+    def rebuild_and_calibrate(self, answers: Callable[[], Sequence[Answer]]) -> None:
         """Rebuild the index and calibrate again, if either is due. Call this once everything has been indexed."""
-        self.index.tidy()
+        self.index.rebuild_if_due()
         held = min(len(self.index) - (self._hidden or 0), SAMPLE)
         due = min(RECALIBRATION_SHARE * held, math.inf if self.calibration.strangers else RETRY_CLUSTERS)
         if max(self.up_to - self._calibrated_at, abs(held - self._calibrated_size)) > due:

@@ -70,7 +70,7 @@ def test_the_gallery_ends_with_exactly_the_clusters_of_a_clean_run(broker, log, 
                 running[victim] = start(victim)
             all_arrived()
         eventually(all_arrived, 600)
-        assert {each.id: gallery.by_id(each.id) for each in gallery.newest()} == expected
+        assert {each.id: gallery.get_by_id(each.id) for each in gallery.newest()} == expected
         assert running["train"].poll() is None
 
 
@@ -111,5 +111,5 @@ def test_a_site_that_starts_before_its_broker_spools_and_then_serves(broker, tmp
             first = eventually(lambda: process.poll() is None and spool.oldest(1))[0][2].key
             broker("start")
             with Gallery(tmp_path / "site") as gallery:
-                eventually(lambda: gallery.by_id(first))
+                eventually(lambda: gallery.get_by_id(first))
             eventually(lambda: httpx.get(f"http://127.0.0.1:{port}/readyz").is_success)

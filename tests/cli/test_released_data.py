@@ -10,8 +10,8 @@ import scenes
 from passerby.core.linking.answers import read_answers
 from passerby.core.log import Topic, open_log
 from passerby.core.log.cluster_topic import publish_clusters
-from passerby.core.privacy.audit import Asker
-from passerby.core.records import Cluster, Search
+from passerby.core.privacy.audit import Requester
+from passerby.core.records import AuditEntry, Cluster
 from passerby.serving.http.tokens import Tokens
 from passerby.serving.search.node import Node
 from passerby.serving.search.queries import PictureQuery
@@ -68,16 +68,16 @@ def test_it_opens_whole(released, settings, name):
     (folder, made), clusters = released, scenes.site(12)
     settings = settings.model_copy(update={"data": folder / name})
     with open_log(settings) as log:
-        with Node(log, settings, lasting=True) as node:
+        with Node(log, settings, is_server=True) as node:
             node.catch_up()
-            matches = node.search(PictureQuery([scenes.photo(5, 1)]), Asker("test"), limit=99).matches
+            matches = node.search(PictureQuery([scenes.photo(5, 1)]), Requester("test"), limit=99).matches
             assert node.model == made["model"] != "base"
         assert {each.cluster: each.identity for each in matches} == made["identities"]
         assert matches[0].cluster in (clusters[10].id, clusters[11].id)
         assert list(log.table(Topic.CLUSTERS, Cluster).values()) == clusters[1:]
         assert (log.retention_seconds(), len(read_answers(log))) == (90 * 86400, 1)
         assert publish_clusters(log, clusters[:1]) == 0
-        assert next(iter(log.table(Topic.SEARCHES, Search).values())).action == "erase"
+        assert next(iter(log.table(Topic.SEARCHES, AuditEntry).values())).action == "erase"
         (tokens := Tokens(log)).refresh()
         assert tokens.owner(made["token"]).name == "alice"
         assert train(log, settings, once=True).pool == 23

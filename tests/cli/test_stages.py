@@ -5,7 +5,7 @@ import threading
 import pytest
 import scenes
 from passerby.core.log.cluster_topic import publish_clusters
-from passerby.core.models.registry import Models
+from passerby.core.models.registry import ModelRegistry
 from passerby.serving.search.node import Node
 from passerby.trainer.online.checkpoint import Checkpoint
 from passerby.trainer.online.loop import train
@@ -45,13 +45,14 @@ def run_until(condition, job):
 
 
 @pytest.mark.parametrize(
-    ("owner", "name", "error"), [(Models, "_write", OSError(28, "No space left")), (Checkpoint, "pool", MemoryError())]
+    ("owner", "name", "error"),
+    [(ModelRegistry, "_write", OSError(28, "No space left")), (Checkpoint, "pool", MemoryError())],
 )
 def test_the_trainer_comes_back(log, settings, failing_once, owner, name, error):
     publish_clusters(log, scenes.site(8))
     failing_once(owner, name, error)
     before = faults("training")
-    run_until(lambda: Models(log, settings).versions().kept, lambda stop: train(log, settings, stop=stop))
+    run_until(lambda: ModelRegistry(log, settings).versions().kept, lambda stop: train(log, settings, stop=stop))
     assert faults("training") == before + 1
 
 
@@ -59,6 +60,6 @@ def test_a_node_comes_back(log, settings, failing_once):
     publish_clusters(log, scenes.site(2))
     failing_once(Node, "_follow_people", RuntimeError("a library's own"))
     before = faults("serving")
-    with Node(log, settings, lasting=True) as node:
+    with Node(log, settings, is_server=True) as node:
         run_until(lambda: node.caught_up, node.follow)
     assert faults("serving") == before + 1

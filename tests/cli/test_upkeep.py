@@ -8,8 +8,8 @@ import scenes
 from passerby.core.errors import PasserbyError
 from passerby.core.log import Message, Topic, open_log
 from passerby.core.log.cluster_topic import publish_clusters
-from passerby.core.models.registry import Models
-from passerby.core.privacy.audit import Asker
+from passerby.core.models.registry import ModelRegistry
+from passerby.core.privacy.audit import Requester
 from passerby.core.records import Erasure, encode
 from passerby.core.site import backups
 from passerby.serving.http.tokens import Tokens
@@ -22,7 +22,7 @@ from running import answer, free_port, passerby
 def results(log, settings):
     with Node(log, settings) as node:
         node.catch_up()
-        matches = node.search(PictureQuery([scenes.photo(2, 7)]), Asker("test"), limit=1000)[1]
+        matches = node.search(PictureQuery([scenes.photo(2, 7)]), Requester("test"), limit=1000)[1]
     return [(each.cluster, each.score, each.identity, each.model) for each in matches if each.camera != "cam5"]
 
 
@@ -35,9 +35,9 @@ def test_a_backup_taken_under_load_restores_to_the_same_results(settings, base, 
         ["--data", each.data, "--set", f"topic_prefix={each.topic_prefix}", *["--kafka", each.kafka] * on_kafka]
         for each in (old, new)
     ]
-    with open_log(old.model_copy(update={"retention_days": 90})) as log, Node(log, old, lasting=True) as node:
+    with open_log(old.model_copy(update={"retention_days": 90})) as log, Node(log, old, is_server=True) as node:
         publish_clusters(log, scenes.site(6))
-        Models(log, old).publish(
+        ModelRegistry(log, old).publish(
             replace(base, head=replace(base.head, projection=base.head.projection[:, :64])), 0, 0, {}
         )
         Tokens(log).create("alice")

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from passerby.core.errors import PasserbyError, UnreadableRecord
-from passerby.core.records import Cluster, Crop, decode, encode, spread
+from passerby.core.records import Cluster, Crop, decode, encode, evenly_spaced
 
 DOCUMENTED = {"id": "a", "camera": "door", "track": "t", "start": 1, "end": 2.5, "crops": [{"time": 1, "jpeg": b"j"}]}
 
@@ -33,5 +33,5 @@ def test_a_later_format_stops_the_reader_and_is_not_skipped():
 
 @given(st.integers(2, 200), st.integers(2, 64))
 def test_spread_keeps_both_ends_and_repeats_nothing(count, most):
-    kept = spread(range(count), most)
+    kept = evenly_spaced(range(count), most)
     assert (kept[0], kept[-1], len(set(kept))) == (0, count - 1, min(count, most))

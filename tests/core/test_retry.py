@@ -1,7 +1,7 @@
 from types import SimpleNamespace
 
 import pytest
-from passerby.core.retry import keep_running
+from passerby.core.retry import retry_until_done
 
 
 def test_pauses_double_up_to_a_limit_and_a_job_may_return_none():
@@ -11,10 +11,10 @@ def test_pauses_double_up_to_a_limit_and_a_job_may_return_none():
         if faults:
             raise faults.pop()
 
-    assert keep_running(job, "Training", SimpleNamespace(wait=pauses.append, is_set=lambda: False)) is None
+    assert retry_until_done(job, "Training", SimpleNamespace(wait=pauses.append, is_set=lambda: False)) is None
     assert pauses == [5, 10, 20, 40, 80, 120, 120]
 
 
 def test_a_fatal_error_is_raised_at_once():
     with pytest.raises(ZeroDivisionError):
-        keep_running(lambda: 1 / 0, "Training", None, is_fatal=lambda _: True)
+        retry_until_done(lambda: 1 / 0, "Training", None, is_fatal=lambda _: True)

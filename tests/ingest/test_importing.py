@@ -9,7 +9,7 @@ from passerby.core.log import Topic
 from passerby.core.records import Cluster, Erasure
 from passerby.core.settings import Settings
 from passerby.ingest.dates import TimeColumn, parse_time
-from passerby.ingest.imported_tracks import Tracks
+from passerby.ingest.imported_tracks import ImportedTracks
 from passerby.ingest.importing import import_manifest
 
 CLEAN = """path,camera,time,track
@@ -170,7 +170,7 @@ def test_a_manifests_rows_take_little_more_memory_than_the_file(tmp_path):
     (path := tmp_path / "long.csv").write_text("path,camera,time,track\n" + "".join(lines))
     tracemalloc.start()
     try:
-        assert len(Tracks(path, Settings())) == 2500
+        assert len(ImportedTracks(path, Settings())) == 2500
         assert tracemalloc.get_traced_memory()[1] < 4 * path.stat().st_size
     finally:
         tracemalloc.stop()

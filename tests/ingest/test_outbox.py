@@ -7,7 +7,7 @@ import pytest
 import scenes
 from kafka import KafkaAdminClient, KafkaProducer
 from kafka.admin import ConfigResource
-from passerby.core.errors import BrokerAway, PasserbyError
+from passerby.core.errors import BrokerUnavailable, PasserbyError
 from passerby.core.log import Topic, open_log
 from passerby.core.records import Cluster, Crop, DeadLetter, FinishedSource
 from passerby.ingest.outbox import Outbox
@@ -29,10 +29,10 @@ def test_a_full_spool_is_said_and_counted_and_what_it_holds_arrives_later(settin
         threading.Event(),
         lost("no_space"),
     )
-    monkeypatch.setattr("passerby.ingest.outbox.PARTING_SECONDS", 0.1)
+    monkeypatch.setattr("passerby.ingest.outbox.SHUTDOWN_SECONDS", 0.1)
 
     def away(*_):
-        raise BrokerAway("Kafka is away.")
+        raise BrokerUnavailable("Kafka is away.")
 
     with open_log(settings) as log:
         with monkeypatch.context() as patch, Outbox(log, settings, stop) as outbox:

@@ -15,9 +15,9 @@ from passerby.core.records import Cluster
 from passerby.ingest.people.crops import candidate, choose
 from passerby.ingest.pipeline import ingest
 from passerby.ingest.sources.arguments import parse_sources
-from passerby.ingest.sources.frame_clock import Timeline
+from passerby.ingest.sources.frame_clock import FrameClock
 from passerby.ingest.sources.video import Video
-from passerby.tracker import Sighting
+from passerby.tracker import TrackedBox
 from running import missing
 
 
@@ -152,8 +152,8 @@ def test_one_start_time_for_several_files_of_one_camera_is_refused(log, settings
 
 @given(st.lists(st.none() | st.floats(-1e6, 1e6), min_size=2))
 def test_time_runs_forwards_whatever_the_timestamps(timestamps):
-    timeline = Timeline(0.04)
-    seconds = [timeline.advance(timestamp) for timestamp in timestamps]
+    clock = FrameClock(0.04)
+    seconds = [clock.advance(timestamp) for timestamp in timestamps]
     assert seconds[0] == 0
     assert all(earlier < later for earlier, later in pairwise(seconds))
 
@@ -163,7 +163,7 @@ def test_time_runs_forwards_whatever_the_timestamps(timestamps):
     [([0, 1, 1800, 3, 4], [0, 1, 2, 3, 4]), ([0, 1, 1800, 1801, 1802], [0, 1, 2, 1801, 1802])],
 )
 def test_a_long_gap_is_believed_and_one_bad_timestamp_is_not(timestamps, expected):
-    assert list(map(Timeline(1).advance, timestamps)) == expected
+    assert list(map(FrameClock(1).advance, timestamps)) == expected
 
 
 def test_sharp_clear_crops_are_chosen_over_blurred_or_covered_ones():
@@ -171,5 +171,5 @@ def test_sharp_clear_crops_are_chosen_over_blurred_or_covered_ones():
     frame[20:116, 20:60] = scenes.figure(1)
     alone, behind = np.array([[*box, 0.9]]), np.array([[*box, 0.9], [42, 25, 82, 125, 0.9]])
     views = [(0.0, np.full_like(frame, 90), alone), (0.5, frame, alone), (3.0, frame, behind)]
-    candidates = [candidate(Sighting(1, time, box, 0.9), pixels, people, 32) for time, pixels, people in views]
-    assert [each.sighting.time for each in choose(candidates, 6)] == [0.5]
+    candidates = [candidate(TrackedBox(1, time, box, 0.9), pixels, people, 32) for time, pixels, people in views]
+    assert [each.tracked_box.time for each in choose(candidates, 6)] == [0.5]

@@ -10,7 +10,7 @@ from ...core.errors import PasserbyError
 
 
 @dataclass(frozen=True)
-class Identified:
+class RetrievalLabels:
     """Who each row shows, and its view. Matches within one view are too easy, and do not count."""
 
     people: np.ndarray
@@ -34,13 +34,13 @@ class Ranking:
         return float((self.first_match_ranks <= rank).mean())
 
 
-def pair_kinds(query: Identified, row: int, gallery: Identified) -> tuple[np.ndarray, np.ndarray]:
+def pair_kinds(query: RetrievalLabels, row: int, gallery: RetrievalLabels) -> tuple[np.ndarray, np.ndarray]:
     """Which gallery rows are matches for one query, and which are other people."""
     same = gallery.people == query.people[row]
     return same & (gallery.views != query.views[row]), ~same
 
 
-def rank(similarities: Iterable[np.ndarray], query: Identified, gallery: Identified) -> Ranking:
+def rank(similarities: Iterable[np.ndarray], query: RetrievalLabels, gallery: RetrievalLabels) -> Ranking:
     """`similarities` gives a row for each query. Ties are settled against the model."""
     precisions, firsts = [], []
     for row, scores in enumerate(similarities):

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...core.groups import numbered, sum_by
-from ...core.models.embedder import Embedder, unit
+from ...core.models.embedder import Embedder, l2_normalise
 from ...core.progress import SILENT, Progress
 from ..labelled import LabelledPicture
-from .ranking import Identified, pair_kinds, rank
+from .ranking import RetrievalLabels, pair_kinds, rank
 from .reranking import reranked
 
 MAX_RANK = 50
@@ -40,11 +40,8 @@ def evaluate_model(
     rerank: bool = False,
     progress: Progress = SILENT,
 ) -> Evaluation:
-    asked = _embedded(model, queries, tracks, progress)
-    (query_vectors, query_who), (vectors, who) = (
-        asked,
-        asked if gallery == queries else _embedded(model, gallery, tracks, progress),
-    )
+    query_vectors, query_who = _embedded(model, queries, tracks, progress)
+    vectors, who = (query_vectors, query_who) if gallery == queries else _embedded(model, gallery, tracks, progress)
     ranking = rank(reranked(query_vectors, vectors) if rerank else _cosines(query_vectors, vectors), query_who, who)
     false_rates, true_rates, negatives = verification_curve(_cosines(query_vectors, vectors), query_who, who)
 
@@ -64,7 +61,7 @@ def evaluate_model(
 
 
 def verification_curve(
-    similarities: Iterator[np.ndarray], query: Identified, gallery: Identified
+    similarities: Iterator[np.ndarray], query: RetrievalLabels, gallery: RetrievalLabels
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """False and true positive rates as the threshold falls, and the number of pairs of different people."""
     counts = np.zeros((2, SCORE_BINS + 1), np.int64)
@@ -83,12 +80,12 @@ def _cosines(queries: np.ndarray, gallery: np.ndarray) -> Iterator[np.ndarray]:
 
 def _embedded(
     model: Embedder, pictures: Sequence[LabelledPicture], tracks: bool, progress: Progress
-) -> tuple[np.ndarray, Identified]:
+) -> tuple[np.ndarray, RetrievalLabels]:
     """With `tracks`, one row for each track; without a track column, for each person on each camera."""
     vectors = model([each.path for each in pictures], [each.camera for each in pictures], progress)
     names: list[object] = [each.path.resolve() for each in pictures]
     if tracks:
         groups = numbered([(each.person, each.camera, each.track) for each in pictures])
-        vectors, firsts = unit(sum_by(groups, vectors)), np.unique(groups, return_index=True)[1]
+        vectors, firsts = l2_normalise(sum_by(groups, vectors)), np.unique(groups, return_index=True)[1]
         pictures, names = [pictures[first] for first in firsts], [names[first] for first in firsts]
-    return vectors, Identified.of((each.person for each in pictures), (each.camera for each in pictures), names)
+    return vectors, RetrievalLabels.of((each.person for each in pictures), (each.camera for each in pictures), names)

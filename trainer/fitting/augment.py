@@ -1,4 +1,4 @@
-"""Changes to a crop that leave the person the same."""
+"""Data augmentation: changes to a crop that leave the person the same."""
 
 import math
 from dataclasses import replace
@@ -8,16 +8,18 @@ import numpy as np
 
 from ...core.images import decode_image, encode_jpeg
 from ...core.records import Cluster, Crop
-from ..online.pool import picture_hash
+from .hashing import picture_hash
 
-SHIFT = 0.05  # of the height
-REFRAMED_LOG_SCALE = ((0.1, 0.03), (0.15, 0.06))  # the means and spreads, for width and height
-REFRAMED_SHIFT = (0.07, 0.03)
-RELIGHTING = 0.15
-GREY_TOLERANCE = 4
-MIN_SHARE_WITH_PAIRS = 0.2
-ERASE_CHANCE = 0.5
-ERASED_SHARE = (0.02, 0.3)
+# Heuristic values, checked on Market-1501's training set and Terrace.
+SHIFT = 0.05  # the largest, as a share of the height
+# The means and standard deviations of a jittered box's width and height.
+REFRAMED_LOG_SCALE = ((0.1, 0.03), (0.15, 0.06))
+REFRAMED_SHIFT = (0.07, 0.03)  # the standard deviations of its centre, as shares of the width and height
+RELIGHTING = 0.15  # the standard deviation of the log gain
+GREY_TOLERANCE = 4  # of 255; a crop whose channels never differ by more has no colour
+MIN_SHARE_WITH_PAIRS = 0.2  # of the clusters; if fewer have two crops, second views are made
+ERASE_CHANCE = 0.5  # as in the random erasing paper
+ERASED_SHARE = (0.02, 0.3)  # of the area
 MEAN_COLOUR = (104, 116, 124)  # BGR; zero once standardised
 
 
@@ -28,7 +30,7 @@ def shift(crop: np.ndarray, rng: np.random.Generator, mirror: bool) -> np.ndarra
     return cv2.warpAffine(crop, matrix, (width, height), flags=cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
 
 
-def reframe(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def jitter_box(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """As another detector or a user would draw the box: looser or tighter, off centre, and perhaps mirrored."""
     size = np.array(crop.shape[1::-1])
     scale = np.exp(rng.normal(*REFRAMED_LOG_SCALE)) * [rng.choice([-1, 1]), 1]
@@ -37,7 +39,7 @@ def reframe(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return cv2.warpAffine(crop, matrix, size.tolist(), flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
 
-def relight(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def jitter_colour(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """As another camera's exposure and white balance would."""
     has_colour = np.ptp(crop, axis=2).max() > GREY_TOLERANCE  # a night camera's picture stays grey
     gains = np.exp(RELIGHTING * (rng.normal() + has_colour * rng.normal(size=3) / 4))
@@ -55,7 +57,7 @@ def augment(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return crop
 
 
-def with_second_views(clusters: list[Cluster], gap_seconds: float) -> list[Cluster]:
+def with_augmented_views(clusters: list[Cluster], gap_seconds: float) -> list[Cluster]:
     """Where nearly every track is one crop, nothing shows how a person varies. Altered copies then stand in."""
     if sum(len(cluster.crops) > 1 for cluster in clusters) >= MIN_SHARE_WITH_PAIRS * len(clusters):
         return clusters
@@ -64,5 +66,5 @@ def with_second_views(clusters: list[Cluster], gap_seconds: float) -> list[Clust
 
 def _with_second_view(cluster: Cluster, gap_seconds: float) -> Cluster:
     (crop,), rng = cluster.crops, np.random.default_rng(picture_hash(cluster))
-    view = relight(shift(decode_image(crop.jpeg, "A crop"), rng, mirror=True), rng)
+    view = jitter_colour(shift(decode_image(crop.jpeg, "A crop"), rng, mirror=True), rng)
     return replace(cluster, crops=(crop, Crop(crop.time + gap_seconds, encode_jpeg(view))))

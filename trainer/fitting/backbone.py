@@ -1,4 +1,4 @@
-"""The slow half of learning: the backbone itself, with an averaged teacher that is served in its place."""
+"""Fine-tuning the backbone. An exponential moving average of its weights, the teacher, is what gets served."""
 
 import copy
 from collections.abc import Callable
@@ -10,30 +10,33 @@ from timm.utils.model_ema import ModelEmaV3
 from torch import Tensor, nn
 from torch.nn.functional import batch_norm, dropout, normalize
 
-from ...core.models.embedder import Backbone, fit_to, network_input
+from ...core.models.embedder import Backbone, network_input, resize_crop
 from ...core.models.network import Network
 from ...core.settings import Settings
 from .augment import augment
 from .head import LEARNING_RATE as HEAD_LEARNING_RATE
-from .loss_step import Exercise, Lesson
-from .process_group import Team
+from .loss_step import LossStep
+from .process_group import ProcessGroup
+from .pseudo_labels import PseudoLabels
 
-WEIGHT_DECAY = 0.01
+WEIGHT_DECAY = 0.01  # AdamW's default
 TEACHER_WARMUP = (
     3  # the momentum is at most step / (step + 3), so early on the teacher averages the last third of all steps
 )
 MIN_BATCH = 4  # batch statistics of fewer crops are noise
-GPU_CROPS_PER_RUN = 256
+GPU_CROPS_PER_RUN = 256  # the batch size for embedding
 
-Pace = Callable[[int], float | None]  # from the crops trained on so far, a share of the learning rate; None stops
+LearningRateSchedule = Callable[
+    [int], float | None
+]  # from the crops trained on so far, a share of the learning rate; None stops
 
 
-class Tuner:
-    def __init__(self, settings: Settings, team: Team, projection_shape: tuple[int, ...]) -> None:
-        self._settings, self._team = settings, team
+class BackboneTrainer:
+    def __init__(self, settings: Settings, processes: ProcessGroup, projection_shape: tuple[int, ...]) -> None:
+        self._settings, self._processes = settings, processes
         network: Any = Network(settings)
-        self._student = _Model(network.to(team.device, memory_format=torch.channels_last), projection_shape)
-        self._student.to(team.device)
+        self._student = _Model(network.to(processes.device, memory_format=torch.channels_last), projection_shape)
+        self._student.to(processes.device)
         self._average = ModelEmaV3(
             self._student, settings.teacher_momentum, use_warmup=True, warmup_gamma=TEACHER_WARMUP, warmup_power=1
         )
@@ -44,24 +47,26 @@ class Tuner:
         )
         self.steps = 0
 
-    def train(self, lesson: Lesson, projection: np.ndarray, pace: Pace) -> tuple[np.ndarray, int]:
+    def train(
+        self, pseudo_labels: PseudoLabels, projection: np.ndarray, learning_rate: LearningRateSchedule
+    ) -> tuple[np.ndarray, int]:
         """Returns the teacher's projection, and the number of crops trained on."""
-        self._team.from_leader((lesson, projection, self.state() if self._team.size > 1 else None))
-        return self._train(lesson, projection, pace)
+        self._processes.broadcast((pseudo_labels, projection, self.state() if self._processes.size > 1 else None))
+        return self._train(pseudo_labels, projection, learning_rate)
 
     @classmethod
-    def follow(cls, settings: Settings, team: Team) -> None:
+    def follow(cls, settings: Settings, processes: ProcessGroup) -> None:
         """Share the leader's rounds until it sends None."""
-        tuner = None
-        while work := team.from_leader(None):
-            lesson, projection, state = work
-            tuner = tuner or cls(settings, team, projection.shape)
-            tuner.restore(state)
-            tuner._train(lesson, projection, lambda _: None)
+        backbone_trainer = None
+        while work := processes.broadcast(None):
+            pseudo_labels, projection, state = work
+            backbone_trainer = backbone_trainer or cls(settings, processes, projection.shape)
+            backbone_trainer.restore(state)
+            backbone_trainer._train(pseudo_labels, projection, lambda _: None)
 
     def backbone(self) -> Backbone:
         backbone = Backbone(self._teacher.network.to_onnx(), self._settings.threads)
-        if self._team.device.type == "cuda":
+        if self._processes.device.type == "cuda":
             backbone.run, backbone.crops_per_run = self._on_device(), GPU_CROPS_PER_RUN
         return backbone
 
@@ -85,29 +90,33 @@ class Tuner:
                     for key in ("exp_avg", "exp_avg_sq")
                 }
 
-    def _train(self, lesson: Lesson, projection: np.ndarray, pace: Pace) -> tuple[np.ndarray, int]:
-        settings, team = self._settings, self._team
-        rng = np.random.default_rng([settings.seed, self.steps, team.rank])
-        exercise = Exercise(lesson, settings, rng, team.device)
+    def _train(
+        self, pseudo_labels: PseudoLabels, projection: np.ndarray, learning_rate: LearningRateSchedule
+    ) -> tuple[np.ndarray, int]:
+        settings, processes = self._settings, self._processes
+        rng = np.random.default_rng([settings.seed, self.steps, processes.rank])
+        loss_step = LossStep(pseudo_labels, settings, rng, processes.device)
         for model in (self._student, self._teacher):
             model.projection.data.copy_(torch.from_numpy(projection))
-        student = team.data_parallel(self._student.train())
+        student = processes.data_parallel(self._student.train())
         trained = 0
-        while (share := team.from_leader(pace(trained))) is not None:
+        while (share := processes.broadcast(learning_rate(trained))) is not None:
             self.steps += 1
             share *= min(1, self.steps / max(settings.warmup_steps, 1))
             for group, rate in zip(self._optimiser.param_groups, (settings.learning_rate, HEAD_LEARNING_RATE)):
                 group["lr"] = rate * share
             self._optimiser.zero_grad()
-            crops = exercise.batches.draw()
+            crops = loss_step.batches.draw()
             if len(crops) >= MIN_BATCH:
-                pictures = [fit_to(lesson.material.jpegs[crop], *self._student.network.size) for crop in crops]
+                pictures = [
+                    resize_crop(pseudo_labels.training_set.jpegs[crop], *self._student.network.size) for crop in crops
+                ]
                 pixels = self._to_device(network_input(np.stack([augment(picture, rng) for picture in pictures])))
-                exercise.backward(student(pixels, settings.dropout), crops, "backbone")
-            elif team.size > 1:
+                loss_step.backward(student(pixels, settings.dropout), crops, "backbone")
+            elif processes.size > 1:
                 self._send_zero_gradient(student)
             self._optimiser.step()
-            trained += max(len(crops), MIN_BATCH) * team.size
+            trained += max(len(crops), MIN_BATCH) * processes.size
             self._average.update(self._student, self.steps + 1)  # timm counts from one step later
         return self._teacher.projection.detach().cpu().numpy().copy(), trained
 
@@ -122,7 +131,7 @@ class Tuner:
         return nn.ModuleDict({"student": self._student, "teacher": self._teacher})
 
     def _to_device(self, pixels: np.ndarray) -> Tensor:
-        return torch.from_numpy(pixels).to(self._team.device, memory_format=torch.channels_last)
+        return torch.from_numpy(pixels).to(self._processes.device, memory_format=torch.channels_last)
 
     def _on_device(self) -> Callable[[np.ndarray], np.ndarray]:
         network = copy.deepcopy(self._teacher.network)

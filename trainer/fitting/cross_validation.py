@@ -10,17 +10,19 @@ from dataclasses import replace
 import numpy as np
 
 from ...core.groups import numbered
-from ...core.linking.linker import LIKELY
-from ...core.models.embedder import Embedder, Fold, Head, fit_to
-from ...core.records import Answer, Cluster, spread
+from ...core.linking.linker import IDENTITY_THRESHOLD
+from ...core.models.embedder import Embedder, Fold, Head, resize_crop
+from ...core.records import Answer, Cluster, evenly_spaced
 from ...core.settings import Settings
-from .augment import reframe, with_second_views
-from .head import fit_closed_form, survey
-from .pseudo_labels import guess_people
-from .training_set import LabelledCrops, Material
+from ..labelled import LabelledCrops
+from .augment import jitter_box, with_augmented_views
+from .head import fit_closed_form, quick_embeddings
+from .pseudo_labels import make_pseudo_labels
+from .training_set import TrainingSet
 
+# Chosen on sites made from Market-1501's training set, and on Terrace.
 FOLDS = 4
-REFRAMED_CROPS, MOST_VIEWS = 1500, 3
+REFRAMED_CROPS, MAX_VIEWS = 1500, 3  # jittered copies in all, and of any one crop
 
 
 def cross_validated(
@@ -31,18 +33,25 @@ def cross_validated(
     features_of: Callable[[Sequence[Cluster]], np.ndarray],
     settings: Settings,
 ) -> Embedder:
-    """`people` has each cluster's person, joined wherever in doubt."""
-    views = with_second_views(clusters, settings.crop_gap_seconds)
-    pool, features = Material(views, LabelledCrops(), settings.cluster_gap_seconds, None, answers), features_of(views)
+    """`people` has each cluster's person by the loose threshold, so that nobody is in two folds."""
+    views = with_augmented_views(clusters, settings.crop_gap_seconds)
+    pool, features = (
+        TrainingSet(views, LabelledCrops(), settings.cluster_gap_seconds, None, answers),
+        features_of(views),
+    )
     rng = np.random.default_rng(settings.seed)
-    labels = guess_people(pool, survey(pool, features, None, settings), settings, rng, LIKELY)
+    labels = make_pseudo_labels(
+        pool, quick_embeddings(pool, features, None, settings), settings, rng, IDENTITY_THRESHOLD
+    )
     # A few people show little of how a picture can vary, and a query's box is never drawn as the detector's was.
-    reframed = np.array(spread([*range(pool.unlabelled)] * MOST_VIEWS, REFRAMED_CROPS))
+    reframed = np.array(evenly_spaced([*range(pool.unlabelled)] * MAX_VIEWS, REFRAMED_CROPS))
     size = base.backbone.height, base.backbone.width
-    nuisance = base.backbone([reframe(fit_to(pool.jpegs[crop], *size), rng) for crop in reframed]) - features[reframed]
+    nuisance = (
+        base.backbone([jitter_box(resize_crop(pool.jpegs[crop], *size), rng) for crop in reframed]) - features[reframed]
+    )
 
     def head_without(held: np.ndarray) -> Head:
-        rest = Material([each for each, out in zip(views, held) if not out], LabelledCrops(), 0)
+        rest = TrainingSet([each for each, out in zip(views, held) if not out], LabelledCrops(), 0)
         crops = ~held[pool.cluster_of]
         theirs = numbered(labels[crops].tolist())
         return fit_closed_form(rest, features[crops], theirs, nuisance[crops[reframed]], settings)

@@ -1,4 +1,7 @@
-"""The fast half of learning: camera statistics and a linear layer, on cached backbone features."""
+"""Fitting the head on cached backbone features: per-camera statistics, and a linear projection.
+
+The projection starts in closed form, by within-class whitening and PCA, and may then be trained on the TCP loss.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,98 +10,103 @@ import numpy as np
 import torch
 from torch.nn.functional import dropout, normalize
 
-from ...core.groups import effective_count, members, numbered, sum_by
-from ...core.models.embedder import Head, unit
+from ...core.groups import effective_count, group_indices, numbered, sum_by
+from ...core.models.embedder import Head, l2_normalise
 from ...core.settings import Settings
-from .loss_step import Exercise, Lesson
-from .pseudo_labels import guess_people
-from .training_set import Material
+from .loss_step import LossStep
+from .pseudo_labels import PseudoLabels, make_pseudo_labels
+from .training_set import TrainingSet
 
+# Chosen on 150 people split off Market-1501's training set; those for few people, on sites made from that set.
 PRIOR_TRACKS = 30  # a camera with this many tracks is trusted as much as the site
-WHITENING_ROUNDS = 3
-WHITENING_SHRINKAGE = 0.3
-FEW_PEOPLE_SHRINKAGE = 1.1
-FLATTENING = 0.1  # a direction with ten times the mean variance has it halved; chosen on offices of 40 people
+WHITENING_ROUNDS = 3  # of pseudo-labelling and whitening, in turn
+WHITENING_SHRINKAGE = 0.3  # added to the within-class covariance's diagonal, as a share of its mean
+FEW_PEOPLE_SHRINKAGE = 1.1  # the same, for a small site
+PARTIAL_WHITENING = 0.1  # a direction with ten times the mean variance has it halved; chosen on offices of 40 people
 FEW_AND_MANY_PEOPLE = (60, 200)  # over which that fades out
 PROJECTION_COLUMN_NORM = 0.6  # the learning rate is set for this
-LEARNING_RATE = 3e-4
-ROUNDS = 2
+LEARNING_RATE = 3e-4  # AdamW's, for the projection
+ROUNDS = 2  # of descent, with new pseudo-labels after each
 STEPS_PER_ROUND = 80
-MOST_DROPOUT = 0.1  # so few steps overfit little
+MAX_DROPOUT = 0.1  # the cap on `dropout`, as so few steps overfit little
 BATCH_FACTOR = 2  # steps are cheap here, so batches are larger
 
 
 def fit_head(
-    material: Material,
+    training_set: TrainingSet,
     features: np.ndarray,
     trained: np.ndarray | None,
     settings: Settings,
     rng: np.random.Generator,
     in_time: Callable[[], bool],
-) -> tuple[Head, Lesson]:
-    """The head to serve and the next lesson. `trained` is the projection that the backbone was trained with, if any."""
-    head, standard = _start(material, features, settings)
+) -> tuple[Head, PseudoLabels]:
+    """The head to serve, and the next pseudo-labels. `trained` is the projection learnt with the backbone, if any."""
+    head, standard = _start(training_set, features, settings)
     start = head.projection
 
-    def lesson_by(projection: np.ndarray) -> Lesson:
-        vectors = unit(standard @ projection)
-        return Lesson(material, guess_people(material, vectors, settings, rng), vectors)
+    def pseudo_labels_by(projection: np.ndarray) -> PseudoLabels:
+        vectors = l2_normalise(standard @ projection)
+        return PseudoLabels(training_set, make_pseudo_labels(training_set, vectors, settings, rng), vectors)
 
     def whitened_by(people: np.ndarray) -> np.ndarray:
-        return _whitening(standard, np.concatenate([people, people.max(initial=-1) + 1 + material.labels]), start)
+        return _whitening(standard, np.concatenate([people, people.max(initial=-1) + 1 + training_set.labels]), start)
 
     if trained is not None:
-        # A projection trained with the backbone knows the pool's people too well, and one in closed form too little.
+        # A projection trained with the backbone overfits the pool's people, and one in closed form underfits.
         served = trained
         if settings.whiten:
-            people = lesson_by(trained).people
-            served = _flattened(standard, _blend(standard, trained, whitened_by(people)), material, people)
-        people = lesson_by(served).people
-        return replace(head, projection=served), Lesson(material, people, unit(standard @ trained))
+            people = pseudo_labels_by(trained).people
+            served = _partly_whitened(standard, _blend(standard, trained, whitened_by(people)), training_set, people)
+        people = pseudo_labels_by(served).people
+        return replace(head, projection=served), PseudoLabels(training_set, people, l2_normalise(standard @ trained))
 
-    projection, people = start, material.separation.track[material.cluster_of]
+    projection, people = start, training_set.separation.track[training_set.cluster_of]
     for done in range(WHITENING_ROUNDS * settings.whiten):
         if done and not in_time():
             break
-        projection = whitened_by(lesson_by(projection).people if done else people)
-    lesson = lesson_by(projection)
+        projection = whitened_by(pseudo_labels_by(projection).people if done else people)
+    pseudo_labels = pseudo_labels_by(projection)
     for _ in range(ROUNDS):
         if in_time():
-            projection = _descend(torch.from_numpy(standard), projection, lesson, settings, rng, in_time)
-            lesson = lesson_by(projection)
-    return replace(head, projection=projection), lesson
+            projection = _train_projection(
+                torch.from_numpy(standard), projection, pseudo_labels, settings, rng, in_time
+            )
+            pseudo_labels = pseudo_labels_by(projection)
+    return replace(head, projection=projection), pseudo_labels
 
 
 def fit_closed_form(
-    material: Material, features: np.ndarray, people: np.ndarray, nuisance: np.ndarray, settings: Settings
+    training_set: TrainingSet, features: np.ndarray, people: np.ndarray, nuisance: np.ndarray, settings: Settings
 ) -> Head:
-    """A head with no descent, which would learn a few people by heart.
+    """A head with no descent, which would overfit a few people.
 
     Args:
-        people: each crop's guessed person.
+        people: each crop's pseudo-label.
         nuisance: changes of features that leave the person the same.
     """
-    head, standard = _start(material, features, settings)
+    head, standard = _start(training_set, features, settings)
     residuals, changes = _residuals(standard, people), torch.from_numpy(nuisance / head.spreads[-1])
     within = residuals.T @ residuals / len(residuals) + changes.T @ changes / max(len(changes), 1)
     # The directions between a few people would tell no stranger from them, so those between tracks are kept.
-    tracks = material.separation.track[material.cluster_of]
+    tracks = training_set.separation.track[training_set.cluster_of]
     return replace(head, projection=_projection(standard, tracks, within, FEW_PEOPLE_SHRINKAGE, head.projection))
 
 
-def survey(material: Material, features: np.ndarray, trained: np.ndarray | None, settings: Settings) -> np.ndarray:
-    """Vectors for the crops that are quick to make, and owe nothing to new links."""
-    head, standard = _start(material, features, settings)
+def quick_embeddings(
+    training_set: TrainingSet, features: np.ndarray, trained: np.ndarray | None, settings: Settings
+) -> np.ndarray:
+    """Embeddings of the crops that are quick to make, and need no pseudo-labels."""
+    head, standard = _start(training_set, features, settings)
     if trained is None:
-        trained = _whitening(standard, material.separation.track[material.cluster_of], head.projection)
-    return unit(standard @ trained)
+        trained = _whitening(standard, training_set.separation.track[training_set.cluster_of], head.projection)
+    return l2_normalise(standard @ trained)
 
 
-def _start(material: Material, features: np.ndarray, settings: Settings) -> tuple[Head, np.ndarray]:
+def _start(training_set: TrainingSet, features: np.ndarray, settings: Settings) -> tuple[Head, np.ndarray]:
     """The cameras' statistics with a random projection, and the features standardised by them."""
     projection = Head.untrained(features.shape[1], settings.dimension).projection * PROJECTION_COLUMN_NORM
-    head = Head(*_camera_statistics(material, features, settings.camera_aware), projection)
-    return head, head.standardise(features, material.cameras)
+    head = Head(*_camera_statistics(training_set, features, settings.camera_aware), projection)
+    return head, head.standardise(features, training_set.cameras)
 
 
 def _blend(standard: np.ndarray, *projections: np.ndarray) -> np.ndarray:
@@ -110,29 +118,34 @@ def _blend(standard: np.ndarray, *projections: np.ndarray) -> np.ndarray:
     return (both @ main).astype(np.float32)
 
 
-def _flattened(standard: np.ndarray, projection: np.ndarray, material: Material, people: np.ndarray) -> np.ndarray:
+def _partly_whitened(
+    standard: np.ndarray, projection: np.ndarray, training_set: TrainingSet, people: np.ndarray
+) -> np.ndarray:
     """Partly whitened, where there are few people.
 
     Training on a few people leaves most of the variance in the directions between them. Everyone else is then
     described by whom they resemble, so strangers look alike.
     """
-    count = effective_count(people) + material.classes
-    vectors = unit(sum_by(material.cluster_of, standard[: material.unlabelled]) @ projection).astype(np.float64)
-    if not len(vectors) or not (strength := np.interp(count, FEW_AND_MANY_PEOPLE, (FLATTENING, 0))):
+    count = effective_count(people) + training_set.classes
+    vectors = l2_normalise(sum_by(training_set.cluster_of, standard[: training_set.unlabelled]) @ projection).astype(
+        np.float64
+    )
+    strength = np.interp(count, FEW_AND_MANY_PEOPLE, (PARTIAL_WHITENING, 0))
+    if not len(vectors) or not strength:
         return projection
     variances, directions = np.linalg.eigh(vectors.T @ vectors)
     return (projection @ directions / np.sqrt(1 + strength * variances / variances.mean())).astype(np.float32)
 
 
 def _camera_statistics(
-    material: Material, features: np.ndarray, by_camera: bool
+    training_set: TrainingSet, features: np.ndarray, by_camera: bool
 ) -> tuple[tuple[str, ...], np.ndarray, np.ndarray]:
     """Each camera's, shrunk towards the site's: the mean of a few people would describe them, not the camera."""
     site_mean, site_variance = features.mean(0), features.var(0)
-    seen = np.concatenate([material.separation.track[material.cluster_of], -1 - material.labels])
+    seen = np.concatenate([training_set.separation.track[training_set.cluster_of], -1 - training_set.labels])
     cameras, means, variances = [], [], []
-    for crops in members(numbered(material.cameras)) if by_camera else []:
-        if camera := material.cameras[crops[0]]:
+    for crops in group_indices(numbered(training_set.cameras)) if by_camera else []:
+        if camera := training_set.cameras[crops[0]]:
             tracks = len(np.unique(seen[crops]))
             trust = tracks / (tracks + PRIOR_TRACKS)
             cameras.append(camera)
@@ -143,7 +156,7 @@ def _camera_statistics(
 
 
 def _whitening(standard: np.ndarray, groups: np.ndarray, start: np.ndarray) -> np.ndarray:
-    """Where descent on the loss would head, found in closed form."""
+    """A projection that whitens the variation within `groups`."""
     residuals, pairs = _residuals(standard, groups), max(len(groups) - groups.max() - 1, 1)
     # The fewer the pairs, the less their covariance is believed.
     shrinkage = max(WHITENING_SHRINKAGE, standard.shape[1] / pairs)
@@ -171,23 +184,26 @@ def _centres(standard: np.ndarray, groups: np.ndarray) -> torch.Tensor:
     return torch.from_numpy(sum_by(groups, standard) / np.bincount(groups)[:, None].astype(np.float32))
 
 
-def _descend(
+def _train_projection(
     standard: torch.Tensor,
     start: np.ndarray,
-    lesson: Lesson,
+    pseudo_labels: PseudoLabels,
     settings: Settings,
     rng: np.random.Generator,
     in_time: Callable[[], bool],
 ) -> np.ndarray:
     projection = torch.tensor(start, requires_grad=True)
     optimiser = torch.optim.AdamW([projection], LEARNING_RATE)
-    exercise = Exercise(lesson, settings, rng, standard.device)
-    for _ in range(min(STEPS_PER_ROUND, 5 + len(standard) // 10)):  # a few crops would be learnt by heart
-        if not in_time() or not len(crops := exercise.batches.draw(BATCH_FACTOR)):
+    loss_step = LossStep(pseudo_labels, settings, rng, standard.device)
+    for _ in range(min(STEPS_PER_ROUND, 5 + len(standard) // 10)):  # more would overfit a few crops
+        if not in_time():
+            break
+        crops = loss_step.batches.draw(BATCH_FACTOR)
+        if not len(crops):
             break
         optimiser.zero_grad()
-        exercise.backward(
-            normalize(dropout(standard[crops], min(settings.dropout, MOST_DROPOUT)) @ projection), crops, "head"
+        loss_step.backward(
+            normalize(dropout(standard[crops], min(settings.dropout, MAX_DROPOUT)) @ projection), crops, "head"
         )
         optimiser.step()
     return projection.detach().numpy()

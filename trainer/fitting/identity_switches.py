@@ -1,19 +1,19 @@
-"""Tracks that pass from one person to another are cut in two before they are learnt from."""
+"""Identity switches: tracks that pass from one person to another are cut in two before they are learnt from."""
 
 import numpy as np
 
-from ...core.groups import members
-from .training_set import Material
+from ...core.groups import group_indices
+from .training_set import TrainingSet
 
-STRANGER_QUANTILE = 0.9
-STRANGER_PAIRS = 20_000
+STRANGER_QUANTILE = 0.9  # of strangers' cosines; two sides of a track that score lower are two people; heuristic
+STRANGER_PAIRS = 20_000  # sampled to find that quantile
 
 
-def split_switches(material: Material, vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def split_switches(training_set: TrainingSet, vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """For each unlabelled crop, whether it follows a switch: a point whose sides are as unlike as strangers."""
-    after_switch = np.zeros(material.unlabelled, bool)
-    threshold = _threshold(material, vectors, rng)
-    for crops in members(material.cluster_of):
+    after_switch = np.zeros(training_set.unlabelled, bool)
+    threshold = _threshold(training_set, vectors, rng)
+    for crops in group_indices(training_set.cluster_of):
         if len(crops) > 1:
             running = vectors[crops].cumsum(0)
             before, counts = running[:-1], np.arange(1, len(crops))
@@ -23,11 +23,11 @@ def split_switches(material: Material, vectors: np.ndarray, rng: np.random.Gener
     return after_switch
 
 
-def _threshold(material: Material, vectors: np.ndarray, rng: np.random.Generator) -> float:
-    first, second = rng.integers(material.unlabelled, size=(2, STRANGER_PAIRS))
-    track = material.separation.track[material.cluster_of]
+def _threshold(training_set: TrainingSet, vectors: np.ndarray, rng: np.random.Generator) -> float:
+    first, second = rng.integers(training_set.unlabelled, size=(2, STRANGER_PAIRS))
+    track = training_set.separation.track[training_set.cluster_of]
     strangers = (vectors[first] * vectors[second]).sum(1)[track[first] != track[second]]
-    neighbours = (vectors[:-1] * vectors[1:]).sum(1)[np.diff(material.cluster_of) == 0]
+    neighbours = (vectors[:-1] * vectors[1:]).sum(1)[np.diff(training_set.cluster_of) == 0]
     if not (len(strangers) and len(neighbours)):
         return -1.0
     # Where a few people make most of the tracks, many random pairs are not strangers at all.

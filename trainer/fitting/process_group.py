@@ -17,8 +17,8 @@ from ...core.settings import Settings
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
-class Team:
-    """The processes of one torchrun job, or this one alone. The leader reads the log, judges and publishes."""
+class ProcessGroup:
+    """The processes of one torchrun job, or this one alone. Rank 0 reads the log, validates and publishes."""
 
     def __init__(self, settings: Settings) -> None:
         self.size, self.rank = int(os.environ.get("WORLD_SIZE", 1)), int(os.environ.get("RANK", 0))
@@ -30,7 +30,7 @@ class Team:
             backend = "cpu:gloo,cuda:nccl" if self.device.type == "cuda" else "gloo"
             distributed.init_process_group(backend, timeout=timedelta(days=365))
 
-    def from_leader(self, value: Any) -> Any:
+    def broadcast(self, value: Any) -> Any:
         box = [value]
         if self.size > 1:
             distributed.broadcast_object_list(box, device=torch.device("cpu"))

@@ -1,39 +1,56 @@
-"""Pseudo-labels: which crops are probably one person. A guess for training, made again as the model improves."""
+"""Pseudo-labels: which crops probably show one person. They are made again each round, as the model improves."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from ...core.groups import numbered, ragged, sum_by
+from ...core.groups import numbered, ragged_indices, sum_by
 from ...core.linking.linkage import Threshold
-from ...core.linking.linker import SURE, People, link_people
-from ...core.models.embedder import unit
+from ...core.linking.linker import TRAINING_THRESHOLD, Linker, fit_linker
+from ...core.models.embedder import l2_normalise
 from ...core.settings import Settings
 from .identity_switches import split_switches
-from .training_set import Material
+from .training_set import TrainingSet
 
 
-def guess_people(
-    material: Material, vectors: np.ndarray, settings: Settings, rng: np.random.Generator, threshold: Threshold = SURE
+@dataclass(frozen=True)
+class PseudoLabels:
+    training_set: TrainingSet
+    people: np.ndarray  # the label of each unlabelled crop
+    vectors: np.ndarray  # every crop's embedding, which the memory bank starts from
+
+
+def make_pseudo_labels(
+    training_set: TrainingSet,
+    vectors: np.ndarray,
+    settings: Settings,
+    rng: np.random.Generator,
+    threshold: Threshold = TRAINING_THRESHOLD,
 ) -> np.ndarray:
     """A person's number for each unlabelled crop."""
-    if not material.unlabelled:
+    if not training_set.unlabelled:
         return np.zeros(0, np.int64)
-    vectors = vectors[: material.unlabelled]
-    after_switch = split_switches(material, vectors, rng) if settings.split_switches else np.zeros(len(vectors), bool)
+    vectors = vectors[: training_set.unlabelled]
+    after_switch = (
+        split_switches(training_set, vectors, rng) if settings.split_switches else np.zeros(len(vectors), bool)
+    )
     # The pieces of a track are one node, up to each switch.
-    track = material.separation.track[material.cluster_of]
-    order = np.lexsort((np.arange(len(track)), material.time_of, track))
+    track = training_set.separation.track[training_set.cluster_of]
+    order = np.lexsort((np.arange(len(track)), training_set.time_of, track))
     switches = np.cumsum(np.diff(after_switch[order].astype(int), prepend=0) > 0)
     parts = np.zeros(len(track), int)
     parts[order] = switches - switches[np.searchsorted(track[order], track[order])]
     if not settings.link_tracks:
         return numbered(list(zip(track.tolist(), parts.tolist())))
-    return link_crops(material, vectors, settings, parts).labels(threshold)
+    return link_crops(training_set, vectors, settings, parts).labels(threshold)
 
 
-def link_crops(material: Material, vectors: np.ndarray, settings: Settings, parts: np.ndarray | None = None) -> People:
+def link_crops(
+    training_set: TrainingSet, vectors: np.ndarray, settings: Settings, parts: np.ndarray | None = None
+) -> Linker:
     """For the unlabelled crops' vectors."""
-    cluster_of, counts = material.cluster_of, np.bincount(material.cluster_of)
-    is_late = ragged(counts)[1] >= counts[cluster_of] // 2
-    halves = unit(sum_by(2 * cluster_of + is_late, vectors)).reshape(len(counts), 2, -1)[counts > 1]
-    linking = material.linking(unit(sum_by(cluster_of, vectors)), settings)
-    return link_people(linking, vectors, halves.prod(1).sum(1), cluster_of, parts)
+    cluster_of, counts = training_set.cluster_of, np.bincount(training_set.cluster_of)
+    is_late = ragged_indices(counts)[1] >= counts[cluster_of] // 2
+    halves = l2_normalise(sum_by(2 * cluster_of + is_late, vectors)).reshape(len(counts), 2, -1)[counts > 1]
+    linking = training_set.linking(l2_normalise(sum_by(cluster_of, vectors)), settings)
+    return fit_linker(linking, vectors, halves.prod(1).sum(1), cluster_of, parts)

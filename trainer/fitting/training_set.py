@@ -1,25 +1,18 @@
 """Everything that one round learns from, as flat arrays."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from ...core.groups import numbered
-from ...core.linking.linker import Linking
+from ...core.linking.linker import LinkingContext
 from ...core.linking.separation import Separation
 from ...core.records import Answer, Cluster
 from ...core.settings import Settings
+from ..labelled import LabelledCrops
 
 
-@dataclass(frozen=True)
-class LabelledCrops:
-    jpegs: Sequence[bytes] = ()
-    people: Sequence[str] = ()
-    cameras: Sequence[str] = ()
-
-
-class Material:
+class TrainingSet:
     """Crops are numbered cluster by cluster, in time order within each; labelled crops come after them all."""
 
     def __init__(
@@ -31,7 +24,7 @@ class Material:
         answers: Sequence[Answer] = (),
     ) -> None:
         self._clusters, self._answers = clusters, answers
-        self._linking: Linking | None = None
+        self._linking: LinkingContext | None = None
         self.separation = Separation(clusters, gap_seconds, identities)
         self.clusters = len(clusters)
         crops = [crop for cluster in clusters for crop in cluster.crops]
@@ -43,7 +36,7 @@ class Material:
         self.jpegs = [*(crop.jpeg for crop in crops), *labelled.jpegs]
         self.cameras = [*(clusters[index].camera for index in self.cluster_of.tolist()), *labelled.cameras]
 
-    def linking(self, cluster_vectors: np.ndarray, settings: Settings) -> Linking:
+    def linking(self, cluster_vectors: np.ndarray, settings: Settings) -> LinkingContext:
         """Made once, as constraints and geometry hardly depend on the vectors."""
-        self._linking = self._linking or Linking.of(self._clusters, cluster_vectors, self._answers, settings)
+        self._linking = self._linking or LinkingContext.of(self._clusters, cluster_vectors, self._answers, settings)
         return self._linking

@@ -8,15 +8,15 @@ import safetensors.torch
 import torch
 
 from ...core.log import Position
-from ...core.records import Verdict, decode, encode
+from ...core.records import GateVerdict, decode, encode
 from ...core.storage.trainer_store import TrainerStore
-from .pool import Member, Pool
+from .pool import Pool, PoolEntry
 
 STATE_KEY, WEIGHTS_KEY = "standing", "weights"
 
 
 @dataclass
-class Standing:
+class TrainerState:
     """Its field names are part of the stored format."""
 
     architecture: str
@@ -33,34 +33,36 @@ class Standing:
 
 
 @dataclass(frozen=True)
-class Weights:
+class TrainedWeights:
     projection: np.ndarray
-    tuner: dict[str, torch.Tensor]
+    backbone_trainer: dict[str, torch.Tensor]
 
 
 class Checkpoint:
     def __init__(self, folder: Path) -> None:
         self._store = TrainerStore(folder)
 
-    def standing(self) -> Standing | None:
+    def state(self) -> TrainerState | None:
         record = self._store.blob(STATE_KEY)
-        return decode(record, Standing) if record else None
+        return decode(record, TrainerState) if record else None
 
     def pool(self, capacity: int) -> Pool:
-        return Pool(capacity, (Member(*each) for each in self._store.pool()))
+        return Pool(capacity, (PoolEntry(*each) for each in self._store.pool()))
 
-    def weights(self) -> Weights | None:
+    def weights(self) -> TrainedWeights | None:
         """None until the backbone has been trained: a head alone is quicker to fit again than to keep."""
         if not (data := self._store.blob(WEIGHTS_KEY)):
             return None
         tensors = safetensors.torch.load(data)
-        return Weights(tensors.pop("projection").numpy(), tensors)
+        return TrainedWeights(tensors.pop("projection").numpy(), tensors)
 
-    def save(self, standing: Standing, pool: Pool, weights: Weights | None, verdict: Verdict | None = None) -> None:
-        blobs = {STATE_KEY: encode(standing), WEIGHTS_KEY: b""}
+    def save(
+        self, state: TrainerState, pool: Pool, weights: TrainedWeights | None, verdict: GateVerdict | None = None
+    ) -> None:
+        blobs = {STATE_KEY: encode(state), WEIGHTS_KEY: b""}
         if weights:
             blobs[WEIGHTS_KEY] = safetensors.torch.save(
-                weights.tuner | {"projection": torch.tensor(weights.projection)}
+                weights.backbone_trainer | {"projection": torch.tensor(weights.projection)}
             )
         written = [(each.cluster, each.published) for name, each in pool.members.items() if name in pool.changed]
         self._store.save(blobs, pool.changed - pool.members.keys(), written, verdict)

@@ -6,51 +6,56 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...core.linking.linker import LIKELY, PERHAPS
+from ...core.linking.linker import IDENTITY_THRESHOLD, LOOSE_THRESHOLD
 from ...core.models.embedder import Embedder
 from ...core.records import Answer, Cluster
 from ...core.settings import Settings
-from ..fitting.head import fit_head, survey
-from ..fitting.loss_step import Lesson
-from ..fitting.process_group import Team
-from ..fitting.pseudo_labels import link_crops
-from ..fitting.training_set import LabelledCrops, Material
-from .checkpoint import Weights
+from ..fitting.head import fit_head, quick_embeddings
+from ..fitting.process_group import ProcessGroup
+from ..fitting.pseudo_labels import PseudoLabels, link_crops
+from ..fitting.training_set import TrainingSet
+from ..labelled import LabelledCrops
+from .checkpoint import TrainedWeights
 
 if TYPE_CHECKING:
-    from ..fitting.backbone import Pace, Tuner
+    from ..fitting.backbone import BackboneTrainer, LearningRateSchedule
 
-LARGEST_FEATURE = 1e8  # beyond this, squares overflow in float32
+MAX_FEATURE = 1e8  # beyond this, squares overflow in float32
 
 
 class Learner:
-    def __init__(self, settings: Settings, team: Team, base: Embedder, weights: Weights | None) -> None:
-        self._settings, self._team, self._base = settings, team, base
+    def __init__(
+        self, settings: Settings, processes: ProcessGroup, base: Embedder, weights: TrainedWeights | None
+    ) -> None:
+        self._settings, self._processes, self._base = settings, processes, base
         self._rng = np.random.default_rng(settings.seed)
         self._seconds_per_crop = 0.0
         self._good = weights
-        self.retreat()
+        self.revert()
 
     @property
     def steps(self) -> int:
-        return self._tuner.steps if self._tuner else 0
+        return self._backbone_trainer.steps if self._backbone_trainer else 0
 
-    def retreat(self) -> None:
+    def revert(self) -> None:
         """Go back to the weights that last passed the gate."""
-        self._tuner: Tuner | None = None
+        self._backbone_trainer: BackboneTrainer | None = None
         self._backbone, self._projection = self._base.backbone, self._base.head.projection
         if self._good:
             self._projection = self._good.projection
-            tuner = self._start_tuner()
-            tuner.restore(self._good.tuner)
-            self._backbone = tuner.backbone()
+            backbone_trainer = self._start_backbone_trainer()
+            backbone_trainer.restore(self._good.backbone_trainer)
+            self._backbone = backbone_trainer.backbone()
         self._forget_features()
-        self.unjudged = self.has_strayed = False
+        self.needs_validation = self.has_unvalidated_weights = False
 
     def mark_good(self) -> None:
-        self._good, self.has_strayed = self._tuner and Weights(self._projection, self._tuner.state()), False
+        self._good = (
+            TrainedWeights(self._projection, self._backbone_trainer.state()) if self._backbone_trainer else None
+        )
+        self.has_unvalidated_weights = False
 
-    def weights(self) -> Weights | None:
+    def weights(self) -> TrainedWeights | None:
         """What a restart resumes from: the last weights that passed."""
         return self._good
 
@@ -74,15 +79,15 @@ class Learner:
     def find_people(
         self, clusters: Sequence[Cluster], answers: Sequence[Answer]
     ) -> tuple[np.ndarray, np.ndarray] | None:
-        """Each cluster's person: joined wherever in doubt, and as identities are. None if the backbone has diverged."""
+        """Each cluster's person by the loose threshold, and by the identities'. None if the backbone has diverged."""
         if not clusters:
             return np.zeros(0, np.int64), np.zeros(0, np.int64)
         if not self._is_sound(features := self.features(clusters)):
             return None
-        pool = Material(clusters, LabelledCrops(), self._settings.cluster_gap_seconds, None, answers)
-        vectors = survey(pool, features, self._projection if self._tuner else None, self._settings)
+        pool = TrainingSet(clusters, LabelledCrops(), self._settings.cluster_gap_seconds, None, answers)
+        vectors = quick_embeddings(pool, features, self._projection if self._backbone_trainer else None, self._settings)
         people, firsts = link_crops(pool, vectors, self._settings), np.unique(pool.cluster_of, return_index=True)[1]
-        return people.labels(PERHAPS)[firsts], people.labels(LIKELY)[firsts]
+        return people.labels(LOOSE_THRESHOLD)[firsts], people.labels(IDENTITY_THRESHOLD)[firsts]
 
     def features(self, clusters: Sequence[Cluster]) -> np.ndarray:
         """A row for each crop."""
@@ -91,36 +96,36 @@ class Learner:
         return np.concatenate([nothing, *(self._features[_key(cluster)] for cluster in clusters)])
 
     def fit_head(
-        self, clusters: Sequence[Cluster], material: Material, in_time: Callable[[], bool]
-    ) -> tuple[Embedder, Lesson] | None:
-        """A candidate, and what to teach the backbone next. None if the backbone has diverged."""
-        if self._labelled_features is None or len(self._labelled_features) != len(material.labels):
-            self._labelled_features = self._backbone(material.jpegs[material.unlabelled :])
+        self, clusters: Sequence[Cluster], training_set: TrainingSet, in_time: Callable[[], bool]
+    ) -> tuple[Embedder, PseudoLabels] | None:
+        """A candidate, and the pseudo-labels for the backbone's next round. None if the backbone has diverged."""
+        if self._labelled_features is None or len(self._labelled_features) != len(training_set.labels):
+            self._labelled_features = self._backbone(training_set.jpegs[training_set.unlabelled :])
         features = np.concatenate([self.features(clusters), self._labelled_features])
         if not self._is_sound(features):
             return None
         # Until the backbone has been trained with it, a projection is best fitted afresh to all that the pool holds.
-        start = self._projection if self._tuner else None
-        head, lesson = fit_head(material, features, start, self._settings, self._rng, in_time)
+        start = self._projection if self._backbone_trainer else None
+        head, pseudo_labels = fit_head(training_set, features, start, self._settings, self._rng, in_time)
         self._projection = head.projection if start is None else start
-        return Embedder("candidate", self._backbone, head), lesson
+        return Embedder("candidate", self._backbone, head), pseudo_labels
 
-    def train_backbone(self, lesson: Lesson, pace: "Pace") -> int:
-        tuner = self._tuner or self._start_tuner()
-        self._projection, trained = tuner.train(lesson, self._projection, pace)
-        self._backbone = tuner.backbone()
+    def train_backbone(self, pseudo_labels: PseudoLabels, learning_rate: "LearningRateSchedule") -> int:
+        backbone_trainer = self._backbone_trainer or self._start_backbone_trainer()
+        self._projection, trained = backbone_trainer.train(pseudo_labels, self._projection, learning_rate)
+        self._backbone = backbone_trainer.backbone()
         self._forget_features()
-        self.unjudged = self.has_strayed = True
+        self.needs_validation = self.has_unvalidated_weights = True
         return trained
 
     def _is_sound(self, features: np.ndarray) -> bool:
-        return bool(np.abs(features).max(initial=0) < LARGEST_FEATURE and np.isfinite(self._projection).all())
+        return bool(np.abs(features).max(initial=0) < MAX_FEATURE and np.isfinite(self._projection).all())
 
-    def _start_tuner(self) -> "Tuner":
-        from ..fitting.backbone import Tuner  # timm takes seconds to load, and a small site never needs it
+    def _start_backbone_trainer(self) -> "BackboneTrainer":
+        from ..fitting.backbone import BackboneTrainer  # timm takes seconds to load, and a small site never needs it
 
-        self._tuner = Tuner(self._settings, self._team, self._projection.shape)
-        return self._tuner
+        self._backbone_trainer = BackboneTrainer(self._settings, self._processes, self._projection.shape)
+        return self._backbone_trainer
 
     def _forget_features(self) -> None:
         self._features: dict[tuple[str, int], np.ndarray] = {}

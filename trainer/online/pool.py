@@ -5,34 +5,26 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from ...core.log.cluster_topic import Arrival
-from ...core.records import Cluster, digest, spread
+from ...core.log.cluster_topic import ClusterUpdate
+from ...core.records import Cluster, evenly_spaced
 from ...core.storage.clock import Expiry
 from ...core.storage.erasure_set import ErasureSet
+from ..fitting.hashing import stable_uniform
 
-MAX_CROPS = 8
-NEWEST_SHARE = 0.75
+# Heuristic values.
+MAX_CROPS = 8  # kept of each cluster
+NEWEST_SHARE = 0.75  # of a full pool; the rest is a replay sample of earlier time
 REPLAY_BLOCK_SECONDS = 600  # kept or dropped together, so that a walk past several cameras stays whole
 
 
-def lottery(*parts: object) -> float:
-    """A number from 0 to 1 that is always the same for the same parts."""
-    return int(digest(*parts)[:12], 16) / 16**12
-
-
-def picture_hash(cluster: Cluster) -> int:
-    """A random number that follows from the footage alone, and not from its file's name or its start."""
-    return int(digest(cluster.crops[0].jpeg)[:16], 16)
-
-
 @dataclass(frozen=True)
-class Member:
+class PoolEntry:
     cluster: Cluster
     published: float
 
 
 class Pool:
-    def __init__(self, capacity: int, members: Iterable[Member] = ()) -> None:
+    def __init__(self, capacity: int, members: Iterable[PoolEntry] = ()) -> None:
         self.capacity = capacity
         self.members = {member.cluster.id: member for member in members}  # in order of arrival
         self.changed: set[str] = set()  # ids added or removed since the last checkpoint
@@ -42,7 +34,7 @@ class Pool:
     def clusters(self) -> list[Cluster]:
         return [member.cluster for member in self.members.values()]
 
-    def add(self, arrivals: Iterable[Arrival]) -> list[Cluster]:
+    def add(self, arrivals: Iterable[ClusterUpdate]) -> list[Cluster]:
         """Returns the clusters that are new to the pool."""
         added = []
         for arrival in arrivals:
@@ -52,7 +44,7 @@ class Pool:
             cluster, held = _thinned(arrival.cluster), self.members.get(arrival.id)
             if held is None or held.cluster != cluster:
                 self._remove(arrival.id)
-                self.members[arrival.id] = Member(cluster, arrival.published)
+                self.members[arrival.id] = PoolEntry(cluster, arrival.published)
                 self.changed.add(arrival.id)
                 added.append(cluster)
         return added
@@ -66,7 +58,7 @@ class Pool:
         return bool(erased)
 
     def trim(self, expiry: Expiry) -> None:
-        """Drop what has expired. Then, past the newest share, the camera with the most gives up a cluster by lot."""
+        """Drop what has expired. While over capacity, drop an older cluster of the camera with the most, by hash."""
         for name, member in list(self.members.items()):
             if (published := expiry.corrected(member.published)) < expiry.delete_before:
                 self._remove(name)
@@ -77,7 +69,7 @@ class Pool:
             return
         by_camera: dict[str, list[tuple[float, str]]] = defaultdict(list)
         for cluster in self.clusters[: -int(self.capacity * NEWEST_SHARE)]:
-            by_camera[cluster.camera].append((lottery(cluster.start // REPLAY_BLOCK_SECONDS), cluster.id))
+            by_camera[cluster.camera].append((stable_uniform(cluster.start // REPLAY_BLOCK_SECONDS), cluster.id))
         ranked = [(rank, *each) for lots in by_camera.values() for rank, each in enumerate(sorted(lots))]
         for _, _, name in heapq.nlargest(len(self.members) - self.capacity, ranked):
             self._remove(name)
@@ -89,4 +81,4 @@ class Pool:
 
 def _thinned(cluster: Cluster) -> Cluster:
     crops = sorted(cluster.crops, key=lambda crop: crop.time)
-    return replace(cluster, crops=tuple(spread(crops, MAX_CROPS)))
+    return replace(cluster, crops=tuple(evenly_spaced(crops, MAX_CROPS)))

@@ -1,29 +1,30 @@
-"""How long each part of a round may take, and how fast the backbone learns meanwhile."""
+"""The time budget of each part of a round, and the backbone's learning rate schedule."""
 
 import math
 import threading
 import time
 from collections.abc import Callable
 
-READING_SHARE = 0.4  # of the time that is left
-SAFETY = 1.25
-EXIT_SECONDS = 4.0
-MIN_TRAINING_SECONDS = 5.0
-COOLING_SHARE = 0.4  # the learning rate falls over this last share of the work
-ENDLESS_FLOOR = 0.25  # of the learning rate, for a trainer that will see more
-MIN_ROUND_CROPS = 2000
+# Heuristic values, checked on Market-1501's training set with budgets from two minutes up.
+READING_SHARE = 0.4  # of the time that is left, at most, goes on reading the log
+SAFETY = 1.25  # the factor by which the time to close a round is overestimated
+EXIT_SECONDS = 4.0  # kept back for publishing and exiting
+MIN_TRAINING_SECONDS = 5.0  # with less left, no round begins
+DECAY_SHARE = 0.4  # the learning rate falls over this last share of the work
+ONLINE_FLOOR = 0.25  # of the learning rate, for a trainer that will see more
+MIN_ROUND_CROPS = 2000  # the shortest round of backbone training
 
 
 class Schedule:
     def __init__(self, once: bool, deadline: float, stop: threading.Event) -> None:
         self.once, self.stop = once, stop
         self._began, self._deadline = time.monotonic(), deadline - EXIT_SECONDS
-        self.closing_seconds = 0.0  # what it takes to make a model of a trained backbone, as last measured
+        self.validation_seconds = 0.0  # what it takes to make a model of a trained backbone, as last measured
         self._work_left = 1.0
 
     def reading_deadline(self) -> float:
         now = time.monotonic()
-        return now + READING_SHARE * max(self._training_seconds(), 0 if self.closing_seconds else 1)
+        return now + READING_SHARE * max(self._training_seconds(), 0 if self.validation_seconds else 1)
 
     def in_time(self) -> bool:
         """Whether the head may go on, with time left for the gate."""
@@ -33,19 +34,19 @@ class Schedule:
     def fits_a_round(self) -> bool:
         return self._training_seconds() > MIN_TRAINING_SECONDS
 
-    def pace(self, owed: float, most_owed: float, crops: int, steps: int) -> Callable[[int], float | None]:
-        """One round's pace. Rounds lengthen from one pass to three, as links go stale more slowly later."""
+    def learning_rate(self, owed: float, most_owed: float, crops: int, steps: int) -> Callable[[int], float | None]:
+        """One round's schedule. Rounds lengthen from one epoch to three, as pseudo-labels settle."""
         length = min(owed, max(MIN_ROUND_CROPS, crops * min(3, 1 + steps / 500)))
-        whole_seconds = self._deadline - SAFETY * self.closing_seconds - self._began
+        whole_seconds = self._deadline - SAFETY * self.validation_seconds - self._began
 
         def share_of_learning_rate(trained: int) -> float | None:
             seconds = self._training_seconds()
             # A last round is stretched to the end, where another would spend most of its time on closing.
-            last = seconds < 2 * SAFETY * self.closing_seconds and trained < owed
+            last = seconds < 2 * SAFETY * self.validation_seconds and trained < owed
             if self.stop.is_set() or seconds <= 0 or (trained >= length and not last):
                 return None
             self._work_left = min((owed - trained) / most_owed, 1 if math.isinf(seconds) else seconds / whole_seconds)
-            return min(1, max(self._work_left / COOLING_SHARE, 0 if self.once else ENDLESS_FLOOR))
+            return min(1, max(self._work_left / DECAY_SHARE, 0 if self.once else ONLINE_FLOOR))
 
         return share_of_learning_rate
 
@@ -54,7 +55,7 @@ class Schedule:
         return (1 - min(self._work_left, self._share_of_time_left()), 1) if self.once else (0, None)
 
     def _training_seconds(self) -> float:
-        return self._deadline - SAFETY * self.closing_seconds - time.monotonic()
+        return self._deadline - SAFETY * self.validation_seconds - time.monotonic()
 
     def _share_of_time_left(self) -> float:
         return 1 - (time.monotonic() - self._began) / max(self._deadline - self._began, 1)

@@ -8,22 +8,22 @@ from typing import Literal
 
 import numpy as np
 
-from ...core.groups import connected, members
+from ...core.groups import connected, group_indices
 from ...core.linking.camera_graph import camera_graph
 from ...core.linking.constraints import Constraints
-from ...core.linking.linker import LIKELY, Linking, link_people
-from ...core.linking.separation import Seen
+from ...core.linking.linker import IDENTITY_THRESHOLD, LinkingContext, fit_linker
+from ...core.linking.separation import ClusterLike
 from ...core.linking.track_times import NO_PAIRS
-from ...core.models.embedder import unit
+from ...core.models.embedder import l2_normalise
 from ...core.records import Answer, CameraGraph, digest
 from ...core.settings import Settings
 
-MIN_HELD_BACK = 20  # pairs of each kind
+MIN_HELD_BACK = 20  # held-out must-links, and as many cannot-links, that it takes to try pcGRBM; heuristic
 STANDARD_ERRORS = 2.33  # one join satisfies several pairs, so the usual 1.64 would be too easy
 
 
 @dataclass(frozen=True)
-class Halves:
+class HalfEmbeddings:
     """Clusters of two crops or more, each with a vector for its early crops and one for its late."""
 
     rows: np.ndarray
@@ -40,11 +40,15 @@ class Grouping:
 
 
 def group(
-    clusters: Sequence[Seen], vectors: np.ndarray, halves: Halves, answers: Sequence[Answer], settings: Settings
+    clusters: Sequence[ClusterLike],
+    vectors: np.ndarray,
+    halves: HalfEmbeddings,
+    answers: Sequence[Answer],
+    settings: Settings,
 ) -> Grouping:
     if not clusters:
         return Grouping(np.zeros(0, np.int64))
-    linking = Linking.of(clusters, vectors, answers, settings)
+    linking = LinkingContext.of(clusters, vectors, answers, settings)
     points = np.concatenate([vectors, halves.vectors.reshape(-1, vectors.shape[1])])
     chosen, scores = settings.refine_features == "pcgrbm", {}
     if settings.refine_features == "auto":
@@ -54,22 +58,24 @@ def group(
     return Grouping(people, "pcgrbm" if chosen else "plain", scores, graph, linking.constraints.contradictions)
 
 
-def _link(linking: Linking, points: np.ndarray, count: int) -> np.ndarray:
+def _link(linking: LinkingContext, points: np.ndarray, count: int) -> np.ndarray:
     """`points` has the `count` clusters' vectors, and then their halves'."""
-    return link_people(linking, points[:count], (points[count::2] * points[count + 1 :: 2]).sum(1)).labels(LIKELY)
+    return fit_linker(linking, points[:count], (points[count::2] * points[count + 1 :: 2]).sum(1)).labels(
+        IDENTITY_THRESHOLD
+    )
 
 
 def _trial(
-    clusters: Sequence[Seen],
+    clusters: Sequence[ClusterLike],
     points: np.ndarray,
     halved: np.ndarray,
     answers: Sequence[Answer],
-    linking: Linking,
+    linking: LinkingContext,
     seed: int,
 ) -> tuple[bool, dict[str, float]]:
-    """Whether pcGRBM makes better identities, and each kind of features' F1 on the pairs that it was judged by.
+    """Whether pcGRBM makes better identities, and each kind of features' F1 on the held-out pairs.
 
-    Both link the site without half of the answers and of the geometry, and are marked on that half. Those pairs
+    Both link the site without half of the answers and of the geometry, and are scored on that half. Those pairs
     join different tracks, as identities must; a track's own two halves would reward features that only know tracks.
     """
     geometry, row = linking.geometry, {each.id: number for number, each in enumerate(clusters)}
@@ -97,12 +103,12 @@ def _trial(
     return bool(gain > STANDARD_ERRORS * np.sqrt(differing) and broken["pcgrbm"] <= broken["plain"]), scores
 
 
-def _learn(points: np.ndarray, halved: np.ndarray, linking: Linking, seed: int) -> np.ndarray:
+def _learn(points: np.ndarray, halved: np.ndarray, linking: LinkingContext, seed: int) -> np.ndarray:
     """pcGRBM's features for the points, from all that is known of who is who."""
     from ..pcgrbm import PCGRBM  # loads torch and scikit-learn, which most runs need not wait for
 
     constraints, geometry, count = linking.constraints, linking.geometry, len(points) - 2 * len(halved)
-    within = [np.array(list(pairwise(rows))) for rows in members(constraints.group) if len(rows) > 1]
+    within = [np.array(list(pairwise(rows))) for rows in group_indices(constraints.group) if len(rows) > 1]
     must = np.concatenate([NO_PAIRS, *within, geometry.together, count + np.arange(2 * len(halved)).reshape(-1, 2)])
     cannot = np.concatenate([constraints.forbidden, constraints.seen_apart, geometry.apart])
     # Geometry makes a few mistakes, and pcGRBM refuses a cannot-link that its must-links contradict.
@@ -112,10 +118,12 @@ def _learn(points: np.ndarray, halved: np.ndarray, linking: Linking, seed: int) 
     turned = points @ rotation.astype(np.float32)
     machine = PCGRBM(random_state=seed).fit(turned, must_link=must, cannot_link=cannot[np.not_equal(*joined[cannot].T)])
     hidden = machine.transform(turned)
-    return unit(hidden - hidden[:count].mean(0))
+    return l2_normalise(hidden - hidden[:count].mean(0))
 
 
-def name_people(clusters: Sequence[Seen], people: np.ndarray, before: Mapping[str, str], run: int) -> dict[str, str]:
+def name_people(
+    clusters: Sequence[ClusterLike], people: np.ndarray, before: Mapping[str, str], run: int
+) -> dict[str, str]:
     """An identity for each cluster. An old id goes to whoever has the most of its clusters."""
     shared = Counter((before[each.id], person) for each, person in zip(clusters, people.tolist()) if each.id in before)
     names: dict[int, str] = {}

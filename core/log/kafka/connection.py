@@ -9,7 +9,7 @@ from typing import Any
 from kafka import KafkaAdminClient
 from kafka.errors import AuthorizationError, KafkaError, MessageSizeTooLargeError
 
-from ...errors import BrokerAway, PasserbyError, TooLarge, first_line
+from ...errors import BrokerUnavailable, PasserbyError, TooLarge, first_line
 from ...settings import Settings
 
 CONNECT_SECONDS = 5
@@ -53,7 +53,7 @@ class Connection:
         except AuthorizationError as error:
             raise self.denied(f"do this ({first_line(error)})") from None
         except KafkaError as error:
-            raise BrokerAway(
+            raise BrokerUnavailable(
                 f"Kafka at {self._servers} is unreachable or refused ({first_line(error)}). Check the address, "
                 "the kafka_* settings and that the broker runs, or leave out --kafka to use the embedded log."
             ) from error

@@ -26,9 +26,9 @@ from .topics import CATALOGUE
 CLOCK_FILE = "clock.sqlite"
 SETTINGS_REFRESH_SECONDS = 60
 BROKER_TIME_SECONDS = 3600
-TIDYINGS_PER_SEGMENT = 6
+SWEEPS_PER_SEGMENT = 6
 FILLER = b"passerby-filler"  # the key of tombstones that delete nothing, which readers are not shown
-TIDIED = "tidied"  # a key of Topic.SITE
+LAST_SWEEP_KEY = "tidied"  # a key of Topic.SITE
 LISTED_AT_ONCE = 500
 TIMEOUT_MS = ANSWER_SECONDS * 1000
 
@@ -63,7 +63,7 @@ class KafkaLog(Log):
         self._clock_file: Database | None = None
         self._broker_time: tuple[float, float] | None = None  # with the monotonic time at which it was read
         self._drift = 0.0
-        self._tidying: threading.Thread | None = None
+        self._tombstoning: threading.Thread | None = None
 
     def _prepare(self, older_than: float = math.inf, retention_seconds: float | None = None) -> None:
         if self._identity and time.monotonic() - self._prepared_at < older_than:
@@ -135,8 +135,8 @@ class KafkaLog(Log):
     def held(self, topic: Topic) -> dict[str, tuple[str, float]]:
         return self._held(topic)
 
-    def _held(self, topic: Topic, mending: Expiry | None = None) -> dict[str, tuple[str, float]]:
-        """Only messages that the catalogue lacks are downloaded. When `mending`, they are then listed in it."""
+    def _held(self, topic: Topic, correcting: Expiry | None = None) -> dict[str, tuple[str, float]]:
+        """Only messages that the catalogue lacks are downloaded. With `correcting`, they are then added to it."""
         listed, latest = self._catalogue() if topic is Topic.CLUSTERS else {}, {}
         with self._consumer(topic) as consumer:
             partitions = self._unread(consumer, {})
@@ -156,10 +156,10 @@ class KafkaLog(Log):
                         latest[each.key], offset = each, offset + 1
                         continue
                     records, reached = _poll(consumer, {partition: range(offset, offsets.stop)}, LISTED_AT_ONCE)
-                    found = [_listing(record, mending) for record in records if record.offset not in known]
+                    found = [_listing(record, correcting) for record in records if record.offset not in known]
                     for each in sorted([*found, *(known[each.offset] for each in records if each.offset in known)]):
                         latest[each.key] = each
-                    if mending and topic is Topic.CLUSTERS:
+                    if correcting and topic is Topic.CLUSTERS:
                         self._list(found)
                     offset = reached[partition]
         return {key: (each.camera, each.published) for key, each in latest.items() if each.camera is not None}
@@ -190,15 +190,15 @@ class KafkaLog(Log):
         """The broker's time, once a stage has asked for it, since the broker stamps the messages."""
         return self._broker_time[0] + time.monotonic() - self._broker_time[1] if self._broker_time else time.time()
 
-    def last_witnessed(self) -> float:
+    def last_trusted_time(self) -> float:
         return self._fill(CATALOGUE, 0)
 
-    def check_in(self) -> None:
+    def sync_clock(self) -> None:
         # A step of this machine's clock may be a suspend, which the monotonic clock does not count.
         drift = time.time() - time.monotonic()
         is_fresh = self._broker_time and time.monotonic() - self._broker_time[1] < BROKER_TIME_SECONDS
         if not is_fresh or abs(drift - self._drift) > SETTINGS_REFRESH_SECONDS:
-            self._broker_time, self._drift = (self.last_witnessed(), time.monotonic()), drift
+            self._broker_time, self._drift = (self.last_trusted_time(), time.monotonic()), drift
 
     def _fill(self, topic: str, partition: int) -> float:
         """Returns the time that the broker gave the filler."""
@@ -207,14 +207,16 @@ class KafkaLog(Log):
             return delivery.get(timeout=ANSWER_SECONDS + 5).timestamp / 1000
 
     def _sweep(self, expiry: Expiry) -> None:
-        """Whichever stage finds it due tidies the topics, beside its own work, as that takes long on a large site."""
-        pause = topics.compaction_seconds(self.retention_seconds()) / TIDYINGS_PER_SEGMENT
-        last = float(self.table(Topic.SITE, str).get(TIDIED, 0))
-        if abs(expiry.now - last) >= pause and not (self._tidying and self._tidying.is_alive()):
-            self._tidying = threading.Thread(target=_tidy, args=(self._settings, expiry, pause), daemon=True)
-            self._tidying.start()
+        """Whichever stage finds it due writes the tombstones, on a thread, as that takes long on a large site."""
+        pause = topics.compaction_seconds(self.retention_seconds()) / SWEEPS_PER_SEGMENT
+        last = float(self.table(Topic.SITE, str).get(LAST_SWEEP_KEY, 0))
+        if abs(expiry.now - last) >= pause and not (self._tombstoning and self._tombstoning.is_alive()):
+            self._tombstoning = threading.Thread(
+                target=_write_tombstones, args=(self._settings, expiry, pause), daemon=True
+            )
+            self._tombstoning.start()
 
-    def tidy(self, expiry: Expiry, quiet_seconds: float) -> None:
+    def write_tombstones(self, expiry: Expiry, quiet_seconds: float) -> None:
         """Give what has expired a tombstone.
 
         The broker drops a segment by its newest message, and compaction merges old segments with new ones, so by
@@ -230,11 +232,11 @@ class KafkaLog(Log):
                 recent = consumer.offsets_for_times(lately, TIMEOUT_MS) if used else {}
             for partition in [partition for partition in used if not recent[partition]]:
                 self._fill(topic, partition.partition)
-        self.put(Topic.SITE, TIDIED, str(expiry.now))
+        self.put(Topic.SITE, LAST_SWEEP_KEY, str(expiry.now))
 
     def close(self) -> None:
-        if self._tidying:
-            self._tidying.join(CONNECT_SECONDS)
+        if self._tombstoning:
+            self._tombstoning.join(CONNECT_SECONDS)
         if self._producer:
             self._producer.close(timeout=CONNECT_SECONDS)
         for consumer in self._consumers.values():
@@ -281,17 +283,17 @@ class KafkaLog(Log):
         return f"{self._identity}/{place.partition}"
 
 
-def _tidy(settings: Settings, expiry: Expiry, quiet_seconds: float) -> None:
+def _write_tombstones(settings: Settings, expiry: Expiry, quiet_seconds: float) -> None:
     try:
         with KafkaLog(settings) as log:  # with consumers of its own
-            log.tidy(expiry, quiet_seconds)
+            log.write_tombstones(expiry, quiet_seconds)
     except Exception as error:
         report_fault("Expiry", error)
 
 
-def _listing(record: Any, mending: Expiry | None) -> _Listing:
+def _listing(record: Any, correcting: Expiry | None) -> _Listing:
     entry = _entry(record)
-    return _Listing.of(record, entry.message, mending.corrected(entry.published) if mending else entry.published)
+    return _Listing.of(record, entry.message, correcting.corrected(entry.published) if correcting else entry.published)
 
 
 def _poll(consumer: Any, unread: dict[TopicPartition, range], limit: int) -> tuple[list[Any], dict[Any, int]]:

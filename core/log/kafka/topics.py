@@ -1,4 +1,4 @@
-"""Topics and their settings. Missing ones are made, and ones that someone else made are mended."""
+"""Topics and their settings. Missing ones are made, and existing ones get the settings that passerby needs."""
 
 import math
 from collections.abc import Mapping
@@ -31,7 +31,7 @@ def prepare(connection: Connection, retention_seconds: float | None = None) -> t
         retention = retention_seconds or _retention(found)
         if missing := [topic for topic in TOPICS if topic not in found]:
             _create(connection, admin, missing, retention, min(3, len(cluster["brokers"])))
-        _mend(connection, admin, found, retention)
+        _reconcile(connection, admin, found, retention)
     return f"{cluster['cluster_id']}/{connection.prefix}", retention
 
 
@@ -92,7 +92,9 @@ def _create(connection: Connection, admin: Any, topics: list[str], retention_sec
     admin.wait_for_topics([connection.name(topic) for topic in topics])
 
 
-def _mend(connection: Connection, admin: Any, found: Mapping[str, Mapping[str, Any]], retention_seconds: float) -> None:
+def _reconcile(
+    connection: Connection, admin: Any, found: Mapping[str, Mapping[str, Any]], retention_seconds: float
+) -> None:
     def differing(topic: str, configs: dict[str, str]) -> dict[str, str]:
         held = {name: ",".join(sorted(str(each["value"]).split(","))) for name, each in found[topic].items()}
         return {name: value for name, value in configs.items() if held.get(name, value) != value}

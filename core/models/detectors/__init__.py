@@ -9,7 +9,7 @@ import numpy as np
 from ...errors import PasserbyError, first_line
 from ...settings import Settings
 
-MOST_BOXES = 1000  # of a frame
+MAX_BOXES = 1000  # of a frame
 
 
 class Detector(Protocol):
@@ -19,7 +19,7 @@ class Detector(Protocol):
 
 
 def detect(detector: Detector, frame: np.ndarray, scale: float = 1) -> np.ndarray:
-    """Checked rows. A detector with a `scaled` method looks at a picture whose sides are smaller by `scale`."""
+    """The detector's rows, validated. One with a `scaled` method runs on a picture `scale` times its usual size."""
     scaled = getattr(detector, "scaled", None)
     rows = np.array(scaled(frame, scale) if scaled else detector(frame), float)
     if rows.size and (rows.ndim != 2 or rows.shape[1] != 5):
@@ -28,7 +28,7 @@ def detect(detector: Detector, frame: np.ndarray, scale: float = 1) -> np.ndarra
         )
     rows = rows.reshape(-1, 5)
     rows = rows[np.isfinite(rows).all(1)]
-    return rows[np.sort(np.argsort(-rows[:, 4], kind="stable")[:MOST_BOXES])]
+    return rows[np.sort(np.argsort(-rows[:, 4], kind="stable")[:MAX_BOXES])]
 
 
 def load_detector(settings: Settings) -> Detector:

@@ -14,8 +14,8 @@ from ...images import resize
 from ..embedder import network_input
 
 REPOSITORY = "facebook/detr-resnet-50"
-MIN_SCORE = 0.5
-MAX_OVERLAP = 0.6
+MIN_SCORE = 0.5  # before the power below
+MAX_OVERLAP = 0.6  # IoU, for non-maximum suppression
 
 
 class Detr:

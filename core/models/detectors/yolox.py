@@ -15,8 +15,8 @@ from ..weights import find_or_download
 NANO_URL = "https://github.com/Megvii-BaseDetection/YOLOX/releases/download/0.1.1rc0/yolox_nano.onnx"
 NANO_SHA256 = "c789161ed43c8269fcd4e67c67eeeb4e80c622da2eb296a20bc6007bd18a0b7d"
 STRIDES = (8, 16, 32)
-MIN_SCORE = 0.1
-MAX_OVERLAP = 0.5
+MIN_SCORE = 0.1  # low, as the tracker's second stage uses weak boxes
+MAX_OVERLAP = 0.5  # IoU, for non-maximum suppression
 
 
 def nano_weights(folder: Path | None) -> Path:
@@ -72,7 +72,7 @@ def _for_any_frame_size(weights: bytes) -> bytes:
 
 
 def _fold_focus(graph: onnx.GraphProto) -> None:
-    """YOLOX begins by dealing each 2x2 of pixels into channels, for a 3x3 convolution.
+    """YOLOX's Focus layer moves each 2x2 block of pixels into channels, for a 3x3 convolution.
 
     One 6x6 convolution of stride 2 gives the same numbers, sooner.
     """

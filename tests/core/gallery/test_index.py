@@ -7,31 +7,31 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 from passerby.core.gallery import index as module
 from passerby.core.gallery.cluster_info import Filter
-from passerby.core.gallery.index import Index, neighbours
-from passerby.core.models.embedder import unit
+from passerby.core.gallery.index import VectorIndex, neighbours
+from passerby.core.models.embedder import l2_normalise
 
 COUNT = 6000
 RNG = np.random.default_rng(0)
-VECTORS = unit(RNG.normal(size=(600, 32))[RNG.integers(600, size=COUNT)] + 0.4 * RNG.normal(size=(COUNT, 32))).astype(
-    "f4"
-)
+VECTORS = l2_normalise(
+    RNG.normal(size=(600, 32))[RNG.integers(600, size=COUNT)] + 0.4 * RNG.normal(size=(COUNT, 32))
+).astype("f4")
 NUMBERS, TIMES = 10 + 3 * np.arange(COUNT), np.arange(COUNT, dtype=float)
 
 
 @pytest.fixture
 def index(monkeypatch):
     monkeypatch.setattr(module, "EXACT_UP_TO", 2000)
-    index = Index(32)
+    index = VectorIndex(32)
     index.add(NUMBERS, VECTORS, [f"cam{row % 100}" for row in range(COUNT)], TIMES, TIMES + 1)
-    index.tidy()
+    index.rebuild_if_due()
     assert len(index.arrays()["codes"])
     return index
 
 
-def recall(index, kept, only=module.EVERYTHING):
+def recall(index, kept, cluster_filter=module.EVERYTHING):
     hits = []
     for query in VECTORS[::97]:
-        found, searched = index.search(query, 10, only)
+        found, searched = index.search(query, 10, cluster_filter)
         rows = (np.array([number for number, _ in found]) - 10) // 3
         assert (searched, kept[rows].all()) == (kept.sum(), True)
         np.testing.assert_allclose([score for _, score in found], VECTORS[rows] @ query, atol=1e-5)
@@ -51,8 +51,8 @@ def test_removed_rows_are_gone_from_answers_snapshots_and_after_a_rebuild(index)
     arrays = {name: array.copy() for name, array in index.arrays().items()}
     assert VECTORS[0].tobytes() not in arrays["vectors"].tobytes()
     assert recall(index, TIMES % 2 == 1) > 0.98
-    assert recall(Index.from_arrays(arrays), TIMES % 2 == 1) > 0.98
-    index.tidy()
+    assert recall(VectorIndex.from_arrays(arrays), TIMES % 2 == 1) > 0.98
+    index.rebuild_if_due()
     assert (len(index.arrays()["vectors"]), recall(index, TIMES % 2 == 1) > 0.98) == (COUNT // 2, True)
 
 
@@ -61,7 +61,7 @@ def test_it_can_change_during_searches(index):
         for turn in range(1, 9):
             index.add(10**6 * turn + np.arange(2000), -VECTORS[:2000])
             index.remove(10**6 * turn + np.arange(2000))
-            index.tidy()
+            index.rebuild_if_due()
 
     (writer := threading.Thread(target=churn)).start()
     while writer.is_alive():
@@ -82,15 +82,15 @@ class Turnover(RuleBasedStateMachine):
 
     def __init__(self):
         super().__init__()
-        self.index, self.held, self.rng = Index(32), {}, np.random.default_rng(0)
+        self.index, self.held, self.rng = VectorIndex(32), {}, np.random.default_rng(0)
         self.added = 0
         self.add(2500)
-        self.index.tidy()
+        self.index.rebuild_if_due()
 
     @rule(count=st.integers(1, 400))
     def add(self, count):
         numbers, self.added = self.added + np.arange(count), self.added + count
-        vectors = unit(self.rng.normal(size=(count, 32))).astype("f4")
+        vectors = l2_normalise(self.rng.normal(size=(count, 32))).astype("f4")
         self.index.add(numbers, vectors)
         self.held |= dict(zip(numbers.tolist(), vectors))
 
@@ -103,12 +103,12 @@ class Turnover(RuleBasedStateMachine):
             del self.held[number]
 
     @rule()
-    def tidy(self):
-        self.index.tidy()
+    def rebuild_if_due(self):
+        self.index.rebuild_if_due()
 
     @rule()
     def save_and_load(self):
-        self.index = Index.from_arrays({name: array.copy() for name, array in self.index.arrays().items()})
+        self.index = VectorIndex.from_arrays({name: array.copy() for name, array in self.index.arrays().items()})
 
     @invariant()
     def each_is_found_by_its_own_vector(self):
@@ -127,8 +127,8 @@ def test_any_turnover_keeps_every_row_findable(monkeypatch):
 def test_a_removed_rows_code_is_not_saved(index):
     """Whatever a row held, the same bytes are saved once it is gone."""
     saved = []
-    for vector in (VECTORS[7], unit(VECTORS[7] + 0.1 * RNG.normal(size=32))):
-        copy = Index.from_arrays({name: array.copy() for name, array in index.arrays().items()})
+    for vector in (VECTORS[7], l2_normalise(VECTORS[7] + 0.1 * RNG.normal(size=32))):
+        copy = VectorIndex.from_arrays({name: array.copy() for name, array in index.arrays().items()})
         copy.add([10**6], vector[None])
         copy.remove([10**6])
         saved.append(copy.arrays()["codes"].tobytes())

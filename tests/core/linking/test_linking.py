@@ -8,17 +8,17 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from passerby.core.gallery.cluster_info import Sighting
+from passerby.core.gallery.cluster_info import ClusterInfo
 from passerby.core.linking.camera_graph import camera_graph
-from passerby.core.linking.linker import LIKELY, Linking, link_people
-from passerby.core.linking.track_times import Tracks
-from passerby.core.models.embedder import unit
+from passerby.core.linking.linker import IDENTITY_THRESHOLD, LinkingContext, fit_linker
+from passerby.core.linking.track_times import TrackTimes
+from passerby.core.models.embedder import l2_normalise
 from passerby.core.settings import Settings, Walk
 
 
 def seen(number, camera, start, seconds=3, track=None, path=b""):
     name = f"c{number}"
-    return Sighting(number, name, str(camera), track or name, start, start + seconds, 2, "", None, path, (640, 480))
+    return ClusterInfo(number, name, str(camera), track or name, start, start + seconds, 2, "", None, path, (640, 480))
 
 
 def site(visits, stops=3, noise=1.0, seed=0):
@@ -34,17 +34,17 @@ def site(visits, stops=3, noise=1.0, seed=0):
                 truth.append(person)
                 time += 3 + rng.uniform(10, 40)
     looks = 0.5 * rng.normal(size=(6, 64))[np.arange(len(visits)) % 6] + rng.normal(size=(len(visits), 64))
-    halves = unit(
+    halves = l2_normalise(
         looks[truth, None] + noise * (rng.normal(size=(len(truth), 1, 64)) + 0.4 * rng.normal(size=(len(truth), 2, 64)))
     )
     return clusters, halves.astype("f4"), np.array(truth)
 
 
 def link(clusters, halves, answers=(), **settings):
-    vectors = unit(halves.mean(1))
-    linking = Linking.of(clusters, vectors, answers, Settings(**settings))
-    people = link_people(linking, vectors, halves.prod(1).sum(1))
-    return people.labels(LIKELY), people.model, linking
+    vectors = l2_normalise(halves.mean(1))
+    linking = LinkingContext.of(clusters, vectors, answers, Settings(**settings))
+    people = fit_linker(linking, vectors, halves.prod(1).sum(1))
+    return people.labels(IDENTITY_THRESHOLD), people.model, linking
 
 
 def precision_and_recall(found, truth):
@@ -76,7 +76,7 @@ def test_nobody_is_joined_where_nobody_is_seen_twice(seed):
 def test_strangers_who_share_the_light_of_their_hour_are_not_taken_for_returns():
     clusters, halves, _ = site([1] * 900, stops=1)
     light = np.random.default_rng(1).normal(size=(40, 64))[[int(each.start // 400) for each in clusters]]
-    people, _, _ = link(clusters, unit(halves + 0.06 * light[:, None]).astype("f4"))
+    people, _, _ = link(clusters, l2_normalise(halves + 0.06 * light[:, None]).astype("f4"))
     assert len(set(people)) > 880
 
 
@@ -122,7 +122,7 @@ def two_views(count, clock=0.0, moved_at=np.inf, related=True):
     truth = np.arange(2 * count) // 2
     return (
         clusters,
-        unit(rng.normal(size=(count, 64))[truth, None] + 1.5 * rng.normal(size=(2 * count, 1, 64)))
+        l2_normalise(rng.normal(size=(count, 64))[truth, None] + 1.5 * rng.normal(size=(2 * count, 1, 64)))
         .repeat(2, 1)
         .astype("f4"),
         truth,
@@ -175,7 +175,7 @@ def test_one_pair_seen_apart_does_not_part_two_large_groups_for_ever():
 @given(st.lists(st.tuples(st.integers(0, 50), st.integers(0, 20)), max_size=20), st.integers(0, 5))
 def test_every_pair_that_is_close_in_time_is_listed_once(spans, seconds):
     start, length = np.array(spans, float).reshape(-1, 2).T
-    tracks = Tracks(np.zeros(len(spans), int), start, start + length)
+    tracks = TrackTimes(np.zeros(len(spans), int), start, start + length)
     one, other = np.triu_indices(len(spans), 1)
     expected = np.column_stack([one, other])[tracks.gap(one, other) <= seconds]
     assert sorted(np.sort(tracks.pairs_within(seconds, np.arange(len(spans)))).tolist()) == expected.tolist()
@@ -188,5 +188,5 @@ def test_walks_show_through_drifting_light_and_clocks_that_disagree():
     clusters = [
         each._replace(start=each.start + ahead[each.camera], end=each.end + ahead[each.camera]) for each in clusters
     ]
-    people, model, _ = link(clusters, unit(halves + 0.03 * light[:, None]).astype("f4"))
+    people, model, _ = link(clusters, l2_normalise(halves + 0.03 * light[:, None]).astype("f4"))
     assert (model.people_return, precision_and_recall(people, truth)[1] > 0.6) == (True, True)

@@ -8,7 +8,7 @@ import scenes
 from passerby.core.errors import PasserbyError
 from passerby.core.log import Message, Topic, open_log
 from passerby.core.log.cluster_topic import publish_clusters, read_clusters
-from passerby.core.records import FinishedSource, Search
+from passerby.core.records import AuditEntry, FinishedSource
 from passerby.core.settings import Settings
 from running import free_port
 
@@ -92,7 +92,7 @@ def test_a_stage_sets_a_new_sites_retention_and_may_lengthen_it_but_never_shorte
     log.publish(Topic.CLUSTERS, messages([1]))
     assert [kept_after(90), kept_after(1)] == [90, 90]
     assert "passerby retention 1" in caplog.text
-    assert [each.detail for each in log.table(Topic.SEARCHES, Search).values()] == ["from 7 to 90 days"]
+    assert [each.detail for each in log.table(Topic.SEARCHES, AuditEntry).values()] == ["from 7 to 90 days"]
 
 
 def test_an_unreadable_message_is_reported_and_passed(log, caplog):

@@ -13,7 +13,7 @@ from passerby.core.models.detectors.yolox import _for_any_frame_size, nano_weigh
 from passerby.core.models.embedder import Backbone, Head, network_input
 from passerby.core.models.network import Network
 from passerby.core.models.onnx_runtime import CPU, CUDA, onnx_session
-from passerby.core.models.registry import Models, base_model
+from passerby.core.models.registry import ModelRegistry, base_model
 from passerby.core.settings import Settings
 from running import missing
 
@@ -41,7 +41,7 @@ def test_a_head_uses_the_sites_statistics_for_an_unknown_camera():
 
 
 def test_versions_are_bounded_and_can_be_pinned_rolled_back_and_reset(log, settings, base):
-    models = Models(log, settings.model_copy(update={"kept_versions": 2}))
+    models = ModelRegistry(log, settings.model_copy(update={"kept_versions": 2}))
     first, second = (models.publish(variant(base, number), 0, 1, {}).name for number in (1, 2))
     assert models.roll_back() == first
     later = [models.publish(variant(base, number), 0, 1, {}).name for number in (3, 4)]
@@ -59,15 +59,15 @@ def test_versions_are_bounded_and_can_be_pinned_rolled_back_and_reset(log, setti
 
 
 def test_a_damaged_model_file_is_refused(log, settings, base):
-    version = Models(log, settings).publish(base, 0, 1, {})
+    version = ModelRegistry(log, settings).publish(base, 0, 1, {})
     path = settings.data / "models" / version.head.name
     path.write_bytes(path.read_bytes()[:-1] + b"!")
     with pytest.raises(PasserbyError, match="fails its checksum"):
-        Models(log, settings).load()
+        ModelRegistry(log, settings).load()
 
 
 def test_models_can_live_at_an_fsspec_url(log, settings, base):
-    models = Models(log, settings.model_copy(update={"model_store": "memory://site"}))
+    models = ModelRegistry(log, settings.model_copy(update={"model_store": "memory://site"}))
     assert models.publish(base, 0, 1, {}).name == models.load().name
     assert not (settings.data / "models").exists()
 

@@ -13,8 +13,8 @@ from passerby.core.log import Message, Topic, open_log
 from passerby.core.log.cluster_topic import publish_clusters
 from passerby.core.log.spool import Spool
 from passerby.core.models.versions import APPEARANCE
-from passerby.core.privacy.audit import Asker
-from passerby.core.privacy.erasure import Target, erase, store_clusters_and_apply_erasures
+from passerby.core.privacy.audit import Requester
+from passerby.core.privacy.erasure import ErasureTarget, erase, store_clusters_and_apply_erasures
 from passerby.core.records import Cluster, Crop, encode
 from passerby.serving.search.node import Node
 from passerby.serving.search.queries import PictureQuery
@@ -33,7 +33,9 @@ def holders(folder, *secrets):
 def found(log, settings):
     with Node(log, settings) as node:
         node.catch_up()
-        return {match.cluster for match in node.search(PictureQuery([scenes.photo(2, 1)]), Asker("test"), limit=100)[1]}
+        return {
+            match.cluster for match in node.search(PictureQuery([scenes.photo(2, 1)]), Requester("test"), limit=100)[1]
+        }
 
 
 def test_nothing_of_an_erased_cluster_is_left_or_comes_back(log, settings):
@@ -108,7 +110,7 @@ def test_two_nodes_on_kafka_agree_and_one_that_was_away_catches_up(settings, kaf
                 patch.setattr(
                     log, "publish", lambda topic, messages: topic is Topic.CLUSTERS or publish(topic, messages)
                 )
-            erase(Target(camera="cam0"), Asker("test"), log, gallery, identities)
+            erase(ErasureTarget(camera="cam0"), Requester("test"), log, gallery, identities)
         shutil.rmtree(one.data)
         assert found(log, other) == found(log, one) == {each.id for each in clusters[1::2]}
 
@@ -121,7 +123,7 @@ def test_an_erasure_that_fails_halfway_is_finished_by_the_next_reader(log, setti
         patch.setattr(
             log, "publish", lambda topic, messages: 1 / 0 if topic is Topic.CLUSTERS else publish(topic, messages)
         )
-        erase(Target([clusters[0].id]), Asker("test"), log, node.gallery, node.identities)
+        erase(ErasureTarget([clusters[0].id]), Requester("test"), log, node.gallery, node.identities)
     assert len(found(log, settings)) == 3
     assert holders(settings.data, clusters[0].crops[0].jpeg) == set()
 
@@ -151,7 +153,7 @@ def test_a_fast_clock_erases_no_footage_that_is_yet_to_come(settings, request, m
         patch.setattr(time, "time", lambda: now + 3600)
         log.expire()
         publish_clusters(log, clusters := scenes.site(2))
-        assert len(erase(Target(camera="cam0"), Asker("test"), log, gallery, Identities(settings.data))) == 2
+        assert len(erase(ErasureTarget(camera="cam0"), Requester("test"), log, gallery, Identities(settings.data))) == 2
         assert publish_clusters(log, [clusters[0], replace(clusters[0], id="next", start=now + 60, end=now + 61)]) == 1
 
 

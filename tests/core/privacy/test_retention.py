@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from passerby.core.gallery.clusters import Gallery
 from passerby.core.log import Message, Topic, open_log
 from passerby.core.log.cluster_topic import publish_clusters
-from passerby.core.privacy.audit import Asker
-from passerby.core.privacy.retention import expire_folder
+from passerby.core.privacy.audit import Requester
+from passerby.core.privacy.retention import expire_site
 from passerby.core.records import ModelChoice, encode
 from passerby.core.storage.clock import DAY, _advanced, _expiry, _State
 from passerby.serving.search.node import Node
@@ -38,21 +38,21 @@ def at(monkeypatch, settings):
 
 
 def add(log, _, first=0):
-    expire_folder(log)
+    expire_site(log)
     publish_clusters(log, scenes.site(2, first=first))
 
 
-def search(log, settings, lasting=False):
+def search(log, settings, is_server=False):
     """How many clusters are found, and how many are stored."""
-    with Node(log, settings, lasting) as node:
+    with Node(log, settings, is_server) as node:
         node.catch_up()
-        found = node.search(PictureQuery([scenes.photo(1, 1)]), Asker("test"), limit=99).matches
+        found = node.search(PictureQuery([scenes.photo(1, 1)]), Requester("test"), limit=99).matches
         assert len(node.gallery.newest()) == len(found)
         assert node.gallery.count() == len(log.held(Topic.CLUSTERS))
         return len(found), node.gallery.count()
 
 
-serve = partial(search, lasting=True)
+serve = partial(search, is_server=True)
 
 
 def test_pictures_expire_day_by_day(at):
@@ -94,7 +94,7 @@ def test_what_a_wrong_clock_stamped_lasts_for_the_retention(at, wrong, site_is_n
     at(wrong, add)
     assert at(0, serve) == (4, 4)
     for day in range(2, 30, 2):
-        at(day, lambda log, _: expire_folder(log))
+        at(day, lambda log, _: expire_site(log))
     assert [at(29, serve), at(31, serve)] == [(4, 4), (0, 0)]
 
 

@@ -7,7 +7,7 @@ import scenes
 from passerby.core.log import Message, Topic, open_log
 from passerby.core.log.cluster_topic import publish_clusters
 from passerby.core.log.spool import Spool
-from passerby.core.privacy.retention import expire_folder
+from passerby.core.privacy.retention import expire_site
 from passerby.core.records import encode
 from passerby.core.site.stores import STORES, stores_in
 from passerby.core.storage.clock import DAY
@@ -41,15 +41,15 @@ def test_pictures_expire_from_stores_whose_own_stage_is_not_running(log, setting
         monkeypatch.setattr(time, "time", lambda day=day: now + day * DAY)
         with open_log(settings) as later:
             if by == "a server":
-                with Node(later, settings, lasting=True) as node:
+                with Node(later, settings, is_server=True) as node:
                     node.catch_up()
             else:
-                expire_folder(later)
+                expire_site(later)
     with TrainerStore(settings.data) as pool, Spool(settings.data) as spool:
         assert (pool.pool(), spool.oldest(9)) == ([], [])
 
 
 def test_one_damaged_store_does_not_stop_the_stages(log, settings, caplog):
     (settings.data / TrainerStore.FILE_NAME).write_bytes(b"damaged" * 1000)
-    expire_folder(log)
+    expire_site(log)
     assert "trainer.sqlite" in caplog.text

@@ -108,7 +108,7 @@ def test_frames_that_arrive_in_bursts_keep_their_spacing_and_a_jump_of_the_camer
         placed = []
         for number in range(1200):
             video._arrived = 1000 + 4 * (number // 40)
-            placed.append(video._placed(number / 10 + 600 * (number >= 800)))
+            placed.append(video._aligned_to_clock(number / 10 + 600 * (number >= 800)))
     steps = np.diff(placed)
     assert (np.mean((steps > 0.08) & (steps < 0.11)) > 0.99, abs(placed[-1] - 116) < 4.5) == (True, True)
 

@@ -13,7 +13,7 @@ from passerby.core.log import Topic
 from passerby.core.progress import Progress
 from passerby.core.records import Cluster
 from passerby.core.settings import Camera
-from passerby.ingest.people.static_objects import Pose, Rest
+from passerby.ingest.people.static_objects import MotionEvidence, StaticPatch
 from passerby.ingest.pipeline import ingest
 from passerby.ingest.sources.arguments import parse_sources
 from running import missing
@@ -169,7 +169,7 @@ def test_a_shadow_is_featureless_and_people_in_the_dark_are_not():
 
 def test_a_thing_stays_one_when_someone_passes_in_front_of_it():
     frame, box = scenes.frame_of(1), np.array([100.0, 100, 164, 228])
-    passed, fidgeting = Rest(Pose.at(box, frame)), Rest(Pose.at(box, frame))
+    passed, fidgeting = MotionEvidence(StaticPatch.at(box, frame)), MotionEvidence(StaticPatch.at(box, frame))
     for look in range(40):
         passed.observe(box, scenes.frame_of(2) if look in (1, 2) else frame, is_clear=True)
         fidgeting.observe(box, np.roll(frame, 12 * (look // 4 % 2), 1), is_clear=True)

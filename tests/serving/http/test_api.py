@@ -20,9 +20,9 @@ from passerby.core.images import decode_image, encode_jpeg
 from passerby.core.log import Topic
 from passerby.core.log.cluster_topic import publish_clusters
 from passerby.core.manifests import write_table
-from passerby.core.records import CameraHealth, Search
+from passerby.core.records import AuditEntry, CameraHealth
 from passerby.serving.client import ApiError, Client
-from passerby.serving.http import middleware as guard
+from passerby.serving.http import middleware as middleware
 from passerby.serving.http.tokens import Tokens
 from passerby.serving.search.node import Node
 from passerby.trainer.refine.job import refine
@@ -38,7 +38,7 @@ def test_a_search_finds_the_person_serves_their_crops_and_is_logged(server, log)
     assert (answer["model"], len(answer["matches"]), best["cluster"]) == ("base", 2, server.clusters[3].id)
     assert server.client.get(f"/v1/clusters/{best['cluster']}/crops/1").content == server.clusters[3].crops[1].jpeg
     assert server.client.get(f"/v1/clusters/{best['cluster']}/crops/-1").status_code == 404
-    logged, _ = log.table(Topic.SEARCHES, Search).values()
+    logged, _ = log.table(Topic.SEARCHES, AuditEntry).values()
     assert (logged.who, logged.reason, logged.clusters[0]) == ("tester", "why", best["cluster"])
 
 
@@ -137,7 +137,7 @@ def test_bad_uploads_get_a_reason(server):
 
 def test_past_its_limit_a_node_refuses_without_waiting(server, monkeypatch):
     entered, release, search = threading.Event(), threading.Event(), Node.search
-    monkeypatch.setitem(guard.MAX_AT_ONCE, "POST", 1)
+    monkeypatch.setitem(middleware.MAX_AT_ONCE, "POST", 1)
     monkeypatch.setattr(
         Node, "search", lambda *given, **named: (entered.set(), release.wait(), search(*given, **named))[2]
     )

@@ -8,10 +8,10 @@ from passerby.core.gallery.clusters import Gallery
 from passerby.core.log import Topic
 from passerby.core.log.cluster_topic import publish_clusters
 from passerby.core.models.embedder import Backbone
-from passerby.core.models.registry import Models
+from passerby.core.models.registry import ModelRegistry
 from passerby.core.models.versions import Versions
-from passerby.core.privacy.audit import Asker
-from passerby.core.privacy.erasure import Target, erase, store_clusters_and_apply_erasures
+from passerby.core.privacy.audit import Requester
+from passerby.core.privacy.erasure import ErasureTarget, erase, store_clusters_and_apply_erasures
 from passerby.core.records import ModelChoice
 from passerby.core.storage.database import Database
 from passerby.serving.search.node import Node
@@ -21,7 +21,7 @@ from passerby.serving.search.queries import PictureQuery, QueryEmbedding
 def found(log, settings):
     with Node(log, settings) as node:
         node.catch_up()
-        return node.search(PictureQuery([scenes.photo(2, 400)]), Asker("test"), limit=100)[1]
+        return node.search(PictureQuery([scenes.photo(2, 400)]), Requester("test"), limit=100)[1]
 
 
 def test_changes_in_the_log_reach_the_gallery_once(log, settings):
@@ -39,7 +39,7 @@ def test_a_new_head_needs_no_crop_embedded_again(log, settings, base, monkeypatc
     publish_clusters(log, scenes.site(5))
     found(log, settings)
     narrow = replace(base, head=replace(base.head, projection=base.head.projection[:, :64]))
-    version = Models(log, settings).publish(narrow, 0, 0, {})
+    version = ModelRegistry(log, settings).publish(narrow, 0, 0, {})
     embedded, embed = [], Backbone.__call__
     monkeypatch.setattr(Backbone, "__call__", lambda self, crops: embedded.extend(crops) or embed(self, crops))
     assert {match.model for match in found(log, settings)} == {version.name}
@@ -50,13 +50,13 @@ def test_every_answer_during_a_swap_is_whole_and_from_one_model(log, settings, b
     monkeypatch.setattr("passerby.serving.search.versioned_index.CACHED_PER_STEP", 3)
     publish_clusters(log, scenes.site(5))
     query, answers = scenes.photo(2, 999), []
-    with Node(log, settings, lasting=True) as node:
+    with Node(log, settings, is_server=True) as node:
         node.catch_up()
-        before = node.search(PictureQuery([query]), Asker("test"))
+        before = node.search(PictureQuery([query]), Requester("test"))
         turned = replace(base.head, projection=np.roll(base.head.projection, 1, axis=0))
-        Models(log, settings).publish(replace(base, head=turned), 0, 0, {})
+        ModelRegistry(log, settings).publish(replace(base, head=turned), 0, 0, {})
         while node._step():
-            answers.append(node.search(PictureQuery([query]), Asker("test")))
+            answers.append(node.search(PictureQuery([query]), Requester("test")))
     assert len(answers) > 3
     assert answers[:-1] == [before] * (len(answers) - 1)
     assert (answers[-1][0] != "base", len(answers[-1][1])) == (True, 10)
@@ -65,7 +65,7 @@ def test_every_answer_during_a_swap_is_whole_and_from_one_model(log, settings, b
 def test_a_search_beside_a_server_reads_its_gallery_and_a_second_server_is_refused(server, log, settings):
     assert found(log, settings)[0].cluster == server.clusters[2].id
     with pytest.raises(PasserbyError, match="Another server"):
-        Node(log, settings, lasting=True)
+        Node(log, settings, is_server=True)
 
 
 def test_a_search_with_another_model_than_the_servers_is_refused(server, log, settings):
@@ -74,18 +74,18 @@ def test_a_search_with_another_model_than_the_servers_is_refused(server, log, se
 
 
 def test_a_server_starts_after_its_damaged_model_is_rolled_back(log, settings, base):
-    version = Models(log, settings).publish(base, 0, 0, {})
+    version = ModelRegistry(log, settings).publish(base, 0, 0, {})
     found(log, settings)
     (settings.data / "models" / version.head.name).write_bytes(b"damaged")
-    Models(log, settings).roll_back()
-    with Node(log, settings, lasting=True) as node:
+    ModelRegistry(log, settings).roll_back()
+    with Node(log, settings, is_server=True) as node:
         assert node.model == "base"
 
 
 def test_a_restart_loads_the_snapshot_and_a_damaged_one_is_rebuilt(log, settings, caplog):
     publish_clusters(log, clusters := scenes.site(5))
     before = found(log, settings)
-    with Node(log, settings, lasting=True) as node:
+    with Node(log, settings, is_server=True) as node:
         assert (node.indexed, node.caught_up) == (10, False)
     data = bytearray((snapshot := settings.data / "index.npz").read_bytes())
     data[len(data) // 2] ^= 1
@@ -96,7 +96,7 @@ def test_a_restart_loads_the_snapshot_and_a_damaged_one_is_rebuilt(log, settings
     with Gallery(settings.data) as gallery:
         store_clusters_and_apply_erasures(log, gallery)
         gallery.take_removed()
-    with Node(log, settings, lasting=True) as node:
+    with Node(log, settings, is_server=True) as node:
         assert node.indexed == 9
 
 
@@ -140,15 +140,15 @@ def test_a_second_space_is_searched_by_any_query_and_outlives_a_swap_in_the_firs
     query = VectorQuery(mirror.model([clusters[3].crops[0].jpeg])[0])
     with Node(log, settings, other_spaces={"mirror": mirror}) as node:
         node.catch_up()
-        assert node.search(query, Asker("test")).matches[0].cluster == clusters[3].id
+        assert node.search(query, Requester("test")).matches[0].cluster == clusters[3].id
         retrained = Backbone(base.backbone.onnx + b"\x32\x01x", 1)  # the same graph with a doc string
-        version = Models(log, settings).publish(replace(base, backbone=retrained), 0, 0, {})
+        version = ModelRegistry(log, settings).publish(replace(base, backbone=retrained), 0, 0, {})
         node.catch_up()
-        assert (node.model, node.search(query, Asker("test")).model) == (version.name, "base")
+        assert (node.model, node.search(query, Requester("test")).model) == (version.name, "base")
         assert set(node.gallery.features.keys()) == {retrained.sha256, f"mirror:{base.backbone.sha256}"}
         assert len(list(settings.data.glob("index.*"))) == 2
 
-        erase(Target([clusters[3].id]), Asker("test"), log, node.gallery, node.identities)
+        erase(ErasureTarget([clusters[3].id]), Requester("test"), log, node.gallery, node.identities)
         assert not list(settings.data.glob("index.*"))
         node.catch_up()
         assert [len(space.current.index) for space in node.spaces.values()] == [4, 4]

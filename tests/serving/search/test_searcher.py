@@ -8,18 +8,18 @@ import numpy as np
 import pytest
 import scenes
 from passerby.core.gallery.cluster_info import EVERYTHING, Filter
-from passerby.core.gallery.index import Index
+from passerby.core.gallery.index import VectorIndex
 from passerby.core.images import encode_jpeg
 from passerby.core.log import Topic, open_log
 from passerby.core.log.cluster_topic import publish_clusters
-from passerby.core.models.embedder import unit
-from passerby.core.models.registry import Models
-from passerby.core.privacy.audit import Asker
+from passerby.core.models.embedder import l2_normalise
+from passerby.core.models.registry import ModelRegistry
+from passerby.core.privacy.audit import Requester
 from passerby.core.records import Answer, Cluster
 from passerby.core.settings import Settings
 from passerby.serving.client import ApiError, Client
-from passerby.serving.search.calibration import Calibration, _fit_strangers, _lone_share
-from passerby.serving.search.calibration_trials import Trials
+from passerby.serving.search.calibration import Calibration, _fit_impostor_scores, _lone_share
+from passerby.serving.search.calibration_trials import TrialScores
 from passerby.serving.search.identity_map import IdentityMap
 from passerby.serving.search.node import Node
 from passerby.serving.search.queries import PictureQuery
@@ -28,7 +28,7 @@ from passerby.trainer.online.loop import train
 from passerby.trainer.refine.job import refine
 from running import answer, passerby
 
-ASKER = Asker("test")
+REQUESTER = Requester("test")
 NOTHING = np.zeros(0, np.int64)
 
 
@@ -57,13 +57,13 @@ def node(home):
         node.catch_up()
         yield node
         for each in node.answers.newest_first():
-            node.answers.withdraw(each.first, each.second, ASKER)
+            node.answers.withdraw(each.first, each.second, REQUESTER)
 
 
 def likely(node, person, **options):
     return {
         each.cluster
-        for each in node.search(PictureQuery([scenes.photo(person, 77_777)]), ASKER, limit=99, **options).matches
+        for each in node.search(PictureQuery([scenes.photo(person, 77_777)]), REQUESTER, limit=99, **options).matches
         if each.likely
     }
 
@@ -73,7 +73,8 @@ def test_people_who_are_there_are_likely_and_strangers_seldom_are(node, home):
     assert len(found) >= 10
     assert found == {person: set(home[1][person]) for person in found}
     verdicts = [
-        node.search(PictureQuery([scenes.photo(person, 1, person % 2)]), ASKER).verdict for person in range(100, 200)
+        node.search(PictureQuery([scenes.photo(person, 1, person % 2)]), REQUESTER).verdict
+        for person in range(100, 200)
     ]
     assert verdicts.count("likely") <= 15
     assert (verdicts.count("none") >= 25, "possible" in verdicts) == (True, True)
@@ -86,13 +87,15 @@ def test_someone_is_still_likely_before_their_sightings_have_an_identity(node):
 
 
 def test_a_filter_never_turns_someone_who_is_there_into_nobody(node):
-    result = node.search(PictureQuery([scenes.photo(11, 77_777)]), ASKER, only=Filter(until=scenes.START + 500))
+    result = node.search(
+        PictureQuery([scenes.photo(11, 77_777)]), REQUESTER, cluster_filter=Filter(until=scenes.START + 500)
+    )
     assert (result.verdict, len(result.matches)) == ("possible", 6)
 
 
 @pytest.mark.parametrize("level", [0, 128, 255])
 def test_a_blank_picture_matches_nobody(node, level):
-    assert node.search(PictureQuery([np.full((128, 64, 3), level, np.uint8)]), ASKER).verdict == "none"
+    assert node.search(PictureQuery([np.full((128, 64, 3), level, np.uint8)]), REQUESTER).verdict == "none"
 
 
 def test_a_small_site_or_a_model_that_knows_everyone_cannot_tell(log, settings, base):
@@ -101,12 +104,14 @@ def test_a_small_site_or_a_model_that_knows_everyone_cannot_tell(log, settings, 
     def verdicts():
         with Node(log, settings) as node:
             node.catch_up()
-            return {node.search(PictureQuery(picture), ASKER).verdict for picture in (theirs, [scenes.photo(500, 9)])}
+            return {
+                node.search(PictureQuery(picture), REQUESTER).verdict for picture in (theirs, [scenes.photo(500, 9)])
+            }
 
     publish_clusters(log, scenes.site(3, cameras=1))
     assert verdicts() == {"possible"}
     publish_clusters(log, scenes.site(20, cameras=1))
-    Models(log, settings).publish(base, 0, 0, {})
+    ModelRegistry(log, settings).publish(base, 0, 0, {})
     assert verdicts() == {"possible"}
     publish_clusters(log, scenes.site(20, cameras=1, first=20))  # people who came after it was made
     assert "likely" in verdicts()
@@ -114,17 +119,17 @@ def test_a_small_site_or_a_model_that_knows_everyone_cannot_tell(log, settings, 
 
 def test_a_model_that_has_read_only_part_of_the_log_is_still_calibrated(home, log, settings):
     with open_log(home[0]) as learnt:
-        model, clusters = Models(learnt, home[0]).load(), list(learnt.table(Topic.CLUSTERS, Cluster).values())
+        model, clusters = ModelRegistry(learnt, home[0]).load(), list(learnt.table(Topic.CLUSTERS, Cluster).values())
     unread = [
         replace(each, id=f"{each.id}{day}", track=f"{each.id}{day}", start=each.start + later, end=each.end + later)
         for day, later in enumerate((86_400, 172_800))
         for each in clusters
     ]
     publish_clusters(log, [*clusters, *unread])
-    Models(log, settings).publish(model, 0, 0, {})
+    ModelRegistry(log, settings).publish(model, 0, 0, {})
     with Node(log, settings) as node:
         node.catch_up()
-        assert node.search(PictureQuery([scenes.photo(3, 77_777)]), ASKER).matches[0].false_match_rate is not None
+        assert node.search(PictureQuery([scenes.photo(3, 77_777)]), REQUESTER).matches[0].false_match_rate is not None
 
 
 def test_a_false_match_rate_falls_with_the_score_and_rises_with_the_people_searched():
@@ -141,8 +146,8 @@ def test_an_identity_lifts_its_poor_sightings_but_one_lucky_hit_lifts_nobody():
     query, other = np.eye(64, dtype="f4")[:2]
     theirs = [query + noise * rng.normal(size=64) for noise in (0.05, 0.2, 0.2, 0.2, 0.5)]
     another_mans = [query + 0.05 * rng.normal(size=64), *(other + 0.1 * query + 0.05 * rng.normal(size=(8, 64)))]
-    index = Index(64)
-    index.add(np.arange(14), unit(np.array([*theirs, *another_mans], "f4")))
+    index = VectorIndex(64)
+    index.add(np.arange(14), l2_normalise(np.array([*theirs, *another_mans], "f4")))
     identities = IdentityMap((number, number < 5) for number in range(14))
     found = find_candidates(index, identities, query, 14, EVERYTHING, NOTHING, NOTHING, NOTHING)
     own = found.cosines > 0.8
@@ -151,8 +156,8 @@ def test_an_identity_lifts_its_poor_sightings_but_one_lucky_hit_lifts_nobody():
 
 
 def test_neighbours_lift_a_sighting_that_has_no_identity_yet():
-    vectors = unit(np.array([[1, 0.6, 0], [1, 0.7, 0], [0.45, 1, 0], [0.5, 0, 1]], "f4"))
-    index = Index(3)
+    vectors = l2_normalise(np.array([[1, 0.6, 0], [1, 0.7, 0], [0.45, 1, 0], [0.5, 0, 1]], "f4"))
+    index = VectorIndex(3)
     index.add(np.arange(4), vectors)
     found = find_candidates(index, IdentityMap(), np.eye(3, dtype="f4")[0], 4, EVERYTHING, NOTHING, NOTHING, NOTHING)
     assert (found.cosines[2] < found.cosines[3], found.scores[2] > found.scores[3]) == (True, True)
@@ -160,7 +165,7 @@ def test_neighbours_lift_a_sighting_that_has_no_identity_yet():
 
 def test_confirmed_and_rejected_sightings_rank_again_at_once(node, home):
     theirs, stranger = home[1][3], [scenes.photo(150, 1)]
-    result = node.search(PictureQuery(stranger), ASKER, confirmed=theirs[:2], rejected=theirs[2:3], limit=99)
+    result = node.search(PictureQuery(stranger), REQUESTER, confirmed=theirs[:2], rejected=theirs[2:3], limit=99)
     assert {each.cluster for each in result.matches[:7]} == {*theirs[:2], *theirs[3:]}
     assert [each.confirmed for each in result.matches[:3]] == [True, True, None]
     last = result.matches[-1]
@@ -171,10 +176,10 @@ def test_stored_answers_hold_in_every_later_search_until_they_are_withdrawn(node
     theirs, in_other_clothes = home[1][3], home[1][7][0]
     node.answers.give(Answer(theirs[0], in_other_clothes, True))
     assert likely(node, 3) == {*theirs, in_other_clothes}
-    assert not any(each.confirmed for each in node.search(PictureQuery([scenes.photo(3, 77_777)]), ASKER).matches)
+    assert not any(each.confirmed for each in node.search(PictureQuery([scenes.photo(3, 77_777)]), REQUESTER).matches)
     best = next(
         each.cluster
-        for each in node.search(PictureQuery([scenes.photo(3, 77_777)]), ASKER).matches
+        for each in node.search(PictureQuery([scenes.photo(3, 77_777)]), REQUESTER).matches
         if each.cluster in theirs[2:]
     )
     node.answers.give(Answer(theirs[0], best, False))
@@ -182,7 +187,7 @@ def test_stored_answers_hold_in_every_later_search_until_they_are_withdrawn(node
     assert likely(node, 3) == {*theirs, in_other_clothes} - {best}
     assert likely(node, 3, confirmed=theirs[:1]) & {in_other_clothes, best} == {in_other_clothes}
     for each in node.answers.newest_first():
-        node.answers.withdraw(each.second, each.first, ASKER)
+        node.answers.withdraw(each.second, each.first, REQUESTER)
     assert likely(node, 3) == set(theirs)
 
 
@@ -230,16 +235,18 @@ def test_a_thing_is_in_no_identity_and_is_listed_only_when_it_is_what_was_asked_
     assert set(refine(log, settings).identities) == {each.id for each in people}
     with Node(log, settings) as node:
         node.catch_up()
-        assert len(node.search(PictureQuery([scenes.photo(7, 1)]), ASKER, limit=99).matches) == 12
-        assert node.search(PictureQuery([encode_jpeg(scenes.photo(40, 9001))]), ASKER).matches[0].cluster == asleep.id
+        assert len(node.search(PictureQuery([scenes.photo(7, 1)]), REQUESTER, limit=99).matches) == 12
+        assert (
+            node.search(PictureQuery([encode_jpeg(scenes.photo(40, 9001))]), REQUESTER).matches[0].cluster == asleep.id
+        )
 
 
 def test_someone_who_lay_still_is_found_on_a_site_that_is_too_small_to_tell(log, settings):
     publish_clusters(log, [*scenes.site(2, cameras=1), asleep := replace(scenes.cluster(40, 9000), may_be_thing=True)])
     with Node(log, settings) as node:
         node.catch_up()
-        assert node.search(PictureQuery([scenes.photo(40, 9001)]), ASKER).matches[0].cluster == asleep.id
-        assert len(node.search(PictureQuery([scenes.photo(1, 1)]), ASKER).matches) == 2
+        assert node.search(PictureQuery([scenes.photo(40, 9001)]), REQUESTER).matches[0].cluster == asleep.id
+        assert len(node.search(PictureQuery([scenes.photo(1, 1)]), REQUESTER).matches) == 2
 
 
 def test_someone_who_is_split_in_two_does_not_raise_the_bar_for_everyone():
@@ -247,10 +254,12 @@ def test_someone_who_is_split_in_two_does_not_raise_the_bar_for_everyone():
 
     def trials(absent):
         noise = rng.gumbel(0, 0.05, (3, 40))
-        return Trials(absent + noise[0], noise[1], 0.5 + noise[2], 0.3 + noise[2], 40)
+        return TrialScores(absent + noise[0], noise[1], 0.5 + noise[2], 0.3 + noise[2], 40)
 
     def bar(people):
-        mode, scale = _fit_strangers(people, np.ones(len(people)), unit(rng.normal(size=(200, 64))), len(people))
+        mode, scale = _fit_impostor_scores(
+            people, np.ones(len(people)), l2_normalise(rng.normal(size=(200, 64))), len(people)
+        )
         return mode + 2.25 * scale
 
     whole = [trials(0.08) for _ in range(6)]

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from passerby.core.errors import PasserbyError
-from passerby.core.models.embedder import unit
-from passerby.trainer.evaluation.ranking import Identified, rank
+from passerby.core.models.embedder import l2_normalise
+from passerby.trainer.evaluation.ranking import RetrievalLabels, rank
 from passerby.trainer.evaluation.reranking import reranked
 from passerby.trainer.evaluation.scores import verification_curve
 from passerby.trainer.labelled import read_labelled
@@ -14,8 +14,8 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 def sample(seed, count=120):
     rng = np.random.default_rng(seed)
     people, cameras = rng.integers(10, size=count), rng.integers(3, size=count)
-    vectors = unit(rng.normal(size=(10, 16))[people] + 1.2 * rng.normal(size=(count, 16)))
-    return vectors, people, cameras, Identified.of(people, [f"c{camera}" for camera in cameras], range(count))
+    vectors = l2_normalise(rng.normal(size=(10, 16))[people] + 1.2 * rng.normal(size=(count, 16)))
+    return vectors, people, cameras, RetrievalLabels.of(people, [f"c{camera}" for camera in cameras], range(count))
 
 
 @given(st.integers(0, 10**6))
@@ -35,7 +35,7 @@ def test_scores_agree_with_scikit_learn(seed):
 
 def test_reranking_helps_where_people_form_clumps():
     vectors, people, cameras, _ = sample(0, 300)
-    query, gallery = (Identified(people[part], cameras[part]) for part in (slice(50), slice(50, None)))
+    query, gallery = (RetrievalLabels(people[part], cameras[part]) for part in (slice(50), slice(50, None)))
     plain = rank(vectors[:50] @ vectors[50:].T, query, gallery).average_precisions.mean()
     assert rank(reranked(vectors[:50], vectors[50:]), query, gallery).average_precisions.mean() > plain + 0.05
 

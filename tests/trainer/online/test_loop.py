@@ -13,9 +13,9 @@ import torch
 from passerby.core.errors import PasserbyError
 from passerby.core.log import open_log
 from passerby.core.log.cluster_topic import publish_clusters
-from passerby.core.models.registry import Models
+from passerby.core.models.registry import ModelRegistry
 from passerby.core.settings import Settings
-from passerby.trainer.evaluation.ranking import Identified, rank
+from passerby.trainer.evaluation.ranking import RetrievalLabels, rank
 from passerby.trainer.online.checkpoint import Checkpoint
 from passerby.trainer.online.gate import Gate
 from passerby.trainer.online.loop import train
@@ -33,7 +33,7 @@ def accuracy(model):
     people, cameras = np.repeat(np.arange(500, 560), 2), np.tile([0, 1], 60)
     names = [f"cam{camera}" for camera in cameras]
     vectors = model([scenes.photo(person, 0, camera) for person, camera in zip(people, cameras)], names)
-    who = Identified.of(people, names, people)
+    who = RetrievalLabels.of(people, names, people)
     return rank(vectors @ vectors.T, who, who).average_precisions.mean()
 
 
@@ -41,7 +41,7 @@ def test_it_learns_a_quiet_site_without_labels_and_then_rests(log, settings, bas
     publish_clusters(log, scenes.site(60))
     report = train(log, settings, once=True)
     assert (report.clusters_read, report.published) == (120, [report.model])
-    assert accuracy(Models(log, settings).load()) > accuracy(base) + 0.1
+    assert accuracy(ModelRegistry(log, settings).load()) > accuracy(base) + 0.1
     assert train(log, settings, once=True).published == []
 
 
@@ -49,7 +49,7 @@ def test_it_learns_a_quiet_site_without_labels_and_then_rests(log, settings, bas
 def test_sparse_sites_are_learnt_and_not_harmed(log, settings, base, site):
     publish_clusters(log, scenes.site(80, **site))
     assert train(log, settings, once=True).published
-    assert accuracy(Models(log, settings).load()) > accuracy(base)
+    assert accuracy(ModelRegistry(log, settings).load()) > accuracy(base)
 
 
 def test_a_small_site_learns_the_same_under_other_names_start_times_and_threads(log, settings, tmp_path):
@@ -69,7 +69,7 @@ def test_a_small_site_learns_the_same_under_other_names_start_times_and_threads(
         ]
         publish_clusters(other_log, later)
         train(other_log, other, once=True)
-        models = Models(log, settings).load(), Models(other_log, other).load()
+        models = ModelRegistry(log, settings).load(), ModelRegistry(other_log, other).load()
     first, second = (model([scenes.photo(person, 5) for person in range(30)]) for model in models)
     assert models[0].name != "base"
     np.testing.assert_allclose(first @ first.T, second @ second.T, atol=0.01)
@@ -99,7 +99,7 @@ def test_a_changed_setting_is_tried_on_the_same_clusters(log, settings):
 
 
 def test_a_model_that_could_not_be_published_is_offered_again(log, settings, monkeypatch):
-    faults, publish = [PasserbyError("the broker is away")], Models.publish
+    faults, publish = [PasserbyError("the broker is away")], ModelRegistry.publish
     stop = threading.Event()
 
     def flaky(*arguments):
@@ -108,7 +108,7 @@ def test_a_model_that_could_not_be_published_is_offered_again(log, settings, mon
         stop.set()
         return publish(*arguments)
 
-    monkeypatch.setattr(Models, "publish", flaky)
+    monkeypatch.setattr(ModelRegistry, "publish", flaky)
     monkeypatch.setattr("passerby.core.retry.RETRY_SECONDS", 0)
     publish_clusters(log, scenes.site(30))
     assert train(log, settings, deadline=time.monotonic() + 120, stop=stop).published
@@ -118,22 +118,22 @@ def test_the_backbone_trains_resumes_and_is_reset(log, settings, base):
     settings = changed(settings, **BACKBONE)
     publish_clusters(log, scenes.site(40))
     first = train(log, settings, once=True)
-    assert Models(log, settings).load().backbone.sha256 != base.backbone.sha256
+    assert ModelRegistry(log, settings).load().backbone.sha256 != base.backbone.sha256
     publish_clusters(log, scenes.site(40, first=40))
     second = train(log, changed(settings, passes=0), once=True)
     assert (second.backbone_steps, second.clusters_read) == (first.backbone_steps, 160)
     with pytest.raises(PasserbyError, match="models reset"):
         train(log, changed(settings, dimension=64), once=True)
-    Models(log, settings).reset()
+    ModelRegistry(log, settings).reset()
     third = train(log, changed(settings, dimension=64), once=True)
-    assert (third.backbone_steps, Models(log, settings).load().head.projection.shape[1]) == (0, 64)
+    assert (third.backbone_steps, ModelRegistry(log, settings).load().head.projection.shape[1]) == (0, 64)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_runaway_learning_rate_never_reaches_serving(log, settings, base):
     publish_clusters(log, scenes.site(40))
     train(log, changed(settings, learning_rate=1e4, **BACKBONE), once=True)
-    served = Models(log, settings).load()
+    served = ModelRegistry(log, settings).load()
     assert served.backbone.sha256 == base.backbone.sha256
     assert accuracy(served) > accuracy(base)
 
@@ -142,7 +142,7 @@ def test_after_a_kill_it_skips_no_cluster(log, settings):
     clusters = scenes.site(90)
     publish_clusters(log, clusters[:60])
     with background(command("train", "--data", settings.data), stderr=subprocess.DEVNULL) as process:
-        eventually(lambda: Models(log, settings).versions().kept)
+        eventually(lambda: ModelRegistry(log, settings).versions().kept)
         with pytest.raises(PasserbyError, match="Another trainer"):
             train(log, settings, once=True)
         publish_clusters(log, clusters[60:])
@@ -164,7 +164,7 @@ def labelled(tmp_path):
 def test_it_learns_from_labelled_people(log, settings, base, labelled, unlabelled):
     publish_clusters(log, scenes.site(unlabelled))
     assert train(log, changed(settings, labelled=labelled), once=True).published
-    assert accuracy(Models(log, settings).load()) > accuracy(base) + 0.1
+    assert accuracy(ModelRegistry(log, settings).load()) > accuracy(base) + 0.1
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -172,17 +172,17 @@ def test_a_head_is_learnt_on_a_users_own_frozen_model(log, settings, tmp_path):
     own = torch.nn.Sequential(torch.nn.AvgPool2d(8), torch.nn.Flatten())
     torch.onnx.export(own, (torch.zeros(1, 3, 64, 32),), path := tmp_path / "own.onnx", external_data=False)
     settings = changed(settings, backbone=str(path), **BACKBONE)
-    before = Models(log, settings).load()
+    before = ModelRegistry(log, settings).load()
     publish_clusters(log, scenes.site(60))
     train(log, settings, once=True)
-    after = Models(log, settings).load()
+    after = ModelRegistry(log, settings).load()
     assert after.backbone.sha256 == before.backbone.sha256
     assert accuracy(after) > accuracy(before)
 
 
 def test_the_paper_preset_trains_a_resnet(log, settings, monkeypatch):
-    candidates, judge = [], Gate.judge
-    monkeypatch.setattr(Gate, "judge", lambda gate, *models: candidates.append(models[0]) or judge(gate, *models))
+    candidates, judge = [], Gate.evaluate
+    monkeypatch.setattr(Gate, "evaluate", lambda gate, *models: candidates.append(models[0]) or judge(gate, *models))
     small = {
         "backbone": "resnet50.a1_in1k",
         "crop_height": 64,
@@ -204,6 +204,6 @@ def test_two_processes_share_the_backbone_under_torchrun(log, settings, base):
     options = ["--once", "--data", settings.data, "--set", "backbone_min_clusters=0", "--set", "passes=4"]
     arguments = [*launcher, "--master-port", free_port(), *command("train", *options)[1:]]
     subprocess.run(list(map(str, arguments)), env=environment() | {"GLOO_SOCKET_IFNAME": "lo"}, check=True, timeout=300)
-    served = Models(log, settings).load()
+    served = ModelRegistry(log, settings).load()
     assert served.backbone.sha256 != base.backbone.sha256
     assert accuracy(served) > accuracy(base)

@@ -8,24 +8,24 @@ import scenes
 from hypothesis import given
 from hypothesis import strategies as st
 from passerby.core.errors import PasserbyError
-from passerby.core.gallery.cluster_info import Filter, Sighting
+from passerby.core.gallery.cluster_info import ClusterInfo, Filter
 from passerby.core.gallery.identities import Identities
 from passerby.core.linking.constraints import Constraints
 from passerby.core.linking.separation import Separation
 from passerby.core.log import Topic, open_log
 from passerby.core.log.cluster_topic import publish_clusters
-from passerby.core.models.embedder import unit
+from passerby.core.models.embedder import l2_normalise
 from passerby.core.records import Answer
 from passerby.core.settings import Settings, Walk
-from passerby.trainer.refine.grouping import Halves, group
+from passerby.trainer.refine.grouping import HalfEmbeddings, group
 from passerby.trainer.refine.job import refine
 from running import answer, passerby
 
-NO_HALVES = Halves(np.zeros(0, int), np.zeros((0, 2, 8), np.float32))
+NO_HALVES = HalfEmbeddings(np.zeros(0, int), np.zeros((0, 2, 8), np.float32))
 
 
 def seen(number, camera="a", start=0, track=None):
-    return Sighting(number, f"c{number}", camera, str(track or f"t{number}"), start, start + 5, 1, "", None)
+    return ClusterInfo(number, f"c{number}", camera, str(track or f"t{number}"), start, start + 5, 1, "", None)
 
 
 def visits(people=6, times=3):
@@ -57,7 +57,7 @@ def test_no_identity_breaks_a_cannot_link_or_an_answer(tracks, said, seed):
         [Walk(between=("a", "b"), seconds=9)],
     )
     rng = np.random.default_rng(seed)
-    vectors = unit(rng.normal(size=(2, 8))[rng.integers(2, size=count)] + 0.05 * rng.normal(size=(count, 8)))
+    vectors = l2_normalise(rng.normal(size=(2, 8))[rng.integers(2, size=count)] + 0.05 * rng.normal(size=(count, 8)))
     grouping = group(clusters, vectors.astype("f4"), NO_HALVES, answers, Settings(walks=walks))
     people = grouping.people
 
@@ -65,11 +65,11 @@ def test_no_identity_breaks_a_cannot_link_or_an_answer(tracks, said, seed):
     assert not any(joined[pair] for pair, same in pairs.items() if not same)
     for a, b in [pair for pair, same in pairs.items() if same and not joined[pair]]:
         assert any(f"c{a} = c{b} is set aside" in line for line in grouping.contradictions)
-    vouched = Constraints([each._replace(track=each.id) for each in clusters], answers).group
+    known_same = Constraints([each._replace(track=each.id) for each in clusters], answers).group
     for one, other in combinations(clusters, 2):
         gap = max(one.start - other.end, other.start - one.end)
         two_people = gap < 9 if one.camera != other.camera else gap <= 0 and one.track != other.track
-        if two_people and vouched[one.number] != vouched[other.number]:
+        if two_people and known_same[one.number] != known_same[other.number]:
             assert people[one.number] != people[other.number]
 
 
@@ -84,9 +84,11 @@ def test_someone_who_passes_all_day_is_one_identity_and_strangers_stay_apart():
     rng = np.random.default_rng(0)
     truth = np.concatenate([np.arange(300) % 5, np.arange(5, 25)])
     faces = rng.normal(size=(25, 64))
-    halves = unit(faces[truth, None] + 0.4 * rng.normal(size=(320, 2, 64))).astype("f4")
+    halves = l2_normalise(faces[truth, None] + 0.4 * rng.normal(size=(320, 2, 64))).astype("f4")
     clusters = [seen(number, "ab"[number % 2], 100 * start) for number, start in enumerate(rng.permutation(320))]
-    people = group(clusters, unit(halves.mean(1)), Halves(np.arange(320), halves), [], Settings()).people
+    people = group(
+        clusters, l2_normalise(halves.mean(1)), HalfEmbeddings(np.arange(320), halves), [], Settings()
+    ).people
     joined, same = people[:, None] == people, truth[:, None] == truth
     assert (joined[~same].any(), joined[same].mean() > 0.9) == (False, True)
 
@@ -96,13 +98,17 @@ def test_pcgrbm_is_chosen_only_where_it_makes_better_identities(hidden):
     rng, truth = np.random.default_rng(0), np.arange(600) // 4
     looks = rng.normal(size=(150, 32))[truth] + 0.15 * rng.normal(size=(600, 32))
     light = np.pad(rng.normal(size=(600, 1, 4)) + rng.normal(size=(600, 2, 4)), ((0, 0), (0, 0), (0, 28)))
-    halves = unit(looks[:, None] + 0.15 * rng.normal(size=(600, 2, 32)) + 2.5 * hidden * light).astype("f4")
+    halves = l2_normalise(looks[:, None] + 0.15 * rng.normal(size=(600, 2, 32)) + 2.5 * hidden * light).astype("f4")
     clusters = [seen(number, "ab"[number % 2], 100 * start) for number, start in enumerate(rng.permutation(600))]
     answers = [Answer(f"c{4 * n}", f"c{4 * n + (1 if n < 100 else 5)}", n < 100) for n in range(149)]
 
     def recall(features):
         grouping = group(
-            clusters, unit(halves.mean(1)), Halves(np.arange(600), halves), answers, Settings(refine_features=features)
+            clusters,
+            l2_normalise(halves.mean(1)),
+            HalfEmbeddings(np.arange(600), halves),
+            answers,
+            Settings(refine_features=features),
         )
         return grouping.features, (grouping.people[2::4] == grouping.people[3::4]).mean()
 
@@ -174,5 +180,5 @@ def test_answers_from_a_file_outrank_looks_and_bad_ones_change_nothing(log, sett
 
 def test_one_identitys_tracks_are_never_rivals():
     clusters, rows = [seen(number, start=1000 * number) for number in range(3)], np.arange(3)
-    rivals = Separation(clusters, 120, {"c0": "p", "c2": "p"}).may_be_rivals(rows[:1], rows)
-    assert rivals.tolist() == [[False, True, False]]
+    negatives = Separation(clusters, 120, {"c0": "p", "c2": "p"}).may_be_negatives(rows[:1], rows)
+    assert negatives.tolist() == [[False, True, False]]
