@@ -161,7 +161,7 @@ def test_answers_from_a_file_outrank_looks_and_bad_ones_change_nothing(log, sett
     publish_clusters(log, clusters := visits())
     a, b, twin = (clusters[index].id for index in (0, 1, 6))
     for rows, complaint in [
-        (f"{a},{b},same\n{a},nobody,same", "line 3: there is no cluster 'nobody'"),
+        (f"{a},{b},same\n{a},nobody,same", "line 3: There is no cluster 'nobody'"),
         (f"{a},{b},same\n{b},{a},different", "line 3 contradicts line 2"),
         (f"{a},{b},perhaps", "is no answer"),
     ]:
