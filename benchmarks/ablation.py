@@ -26,7 +26,7 @@ from passerby.trainer import TCP
 from passerby.trainer.evaluation.ranking import rank
 from passerby.trainer.fitting.backbone import BackboneTrainer
 from passerby.trainer.fitting.batches import BatchSampler
-from passerby.trainer.fitting.head import BATCH_FACTOR, MAX_DROPOUT, ROUNDS, STEPS_PER_ROUND, fit_head
+from passerby.trainer.fitting.head import BATCH_FACTOR, DESCENT_PHASES, MAX_DROPOUT, STEPS_PER_PHASE, fit_head
 from passerby.trainer.fitting.process_group import ProcessGroup
 from passerby.trainer.fitting.training_set import TrainingSet
 from passerby.trainer.labelled import LabelledCrops
@@ -35,7 +35,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, dropout, normalize, softplus
 
 SEEDS = (0, 1, 2)
-STEPS = ROUNDS * STEPS_PER_ROUND
+STEPS = DESCENT_PHASES * STEPS_PER_PHASE
 BASELINE_LEARNING_RATE = 3e-3
 PARTS = ("baselines", "ours", "teacher", "conflicts")
 ADDITIONS = (
@@ -66,7 +66,7 @@ class Study:
             for rows in (read(stream / "query.csv"), read(stream / "gallery.csv"))
         ]
         self.plain = Head((), self.features.mean(0)[None], self.features.std(0)[None] + 1e-3, np.zeros(0))
-        self.standard = torch.from_numpy(self.plain.standardise(self.features, self.training_set.cameras))
+        self.standardised = torch.from_numpy(self.plain.standardise(self.features, self.training_set.cameras))
 
     def score(self, name: str, learn: Callable[[int], Head]) -> None:
         scores = []
@@ -105,11 +105,11 @@ class Study:
         """Softmax on the crops that have `labels`, and `loss` on separated batches of the others."""
         labels = np.full(len(self.tracks), -1) if labels is None else labels
         rng, known, classes = np.random.default_rng(seed), np.flatnonzero(labels >= 0), labels.max() + 1
-        random = torch.randn(self.standard.shape[1], 256) * 0.6 / self.standard.shape[1] ** 0.5
+        random = torch.randn(self.standardised.shape[1], 256) * 0.6 / self.standardised.shape[1] ** 0.5
         projection = (torch.tensor(start.projection) if start else random).requires_grad_()
         layer = TCP(256, classes, Settings().scale, leave_one_out=False)
         if classes:
-            centres = sum_by(labels[known], normalize(self.standard[known] @ projection.detach()).numpy())
+            centres = sum_by(labels[known], normalize(self.standardised[known] @ projection.detach()).numpy())
             layer.anchors.data = Settings().scale * torch.from_numpy(l2_normalise(centres))
         # A labelled crop stands alone here, so that no unlabelled batch draws it.
         groups = numbered(np.where(labels < 0, self.tracks, -1 - np.arange(len(labels))).tolist())
@@ -124,7 +124,7 @@ class Study:
                 np.concatenate([labels[labelled], classes + numbered(groups[unlabelled].tolist())])
             )
             vectors = normalize(
-                dropout(self.standard[np.concatenate([labelled, unlabelled])], MAX_DROPOUT) @ projection
+                dropout(self.standardised[np.concatenate([labelled, unlabelled])], MAX_DROPOUT) @ projection
             )
             optimiser.zero_grad()
             (

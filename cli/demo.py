@@ -114,7 +114,7 @@ def _save_query(clip: Path, seconds: float, out: Path, settings: "Settings") -> 
 
     from ..core.images import cut_out, encode_jpeg
     from ..core.models.detectors import load_detector
-    from ..ingest.people.crops import covered_share
+    from ..ingest.people.crops import occlusion_of
     from ..ingest.sources.arguments import parse_sources
     from ..ingest.sources.video import Video
 
@@ -131,6 +131,6 @@ def _save_query(clip: Path, seconds: float, out: Path, settings: "Settings") -> 
         crop = cut_out(pixels, person)
         height, width = crop.shape[:2]
         coat = crop[height // 5 : height // 2, width // 3 : width - width // 3]
-        return person[4] * (1 - covered_share(person[:4], people)) * np.ptp(coat, axis=2).mean() if coat.size else 0
+        return person[4] * (1 - occlusion_of(person[:4], people)) * np.ptp(coat, axis=2).mean() if coat.size else 0
 
     out.write_bytes(encode_jpeg(cut_out(pixels, max(sure, key=appeal))))

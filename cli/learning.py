@@ -135,14 +135,14 @@ def models(
     if action == "reset" and not yes:
         raise PasserbyError("A reset deletes every learnt version for good. Add --yes to go ahead.")
     with open_log(settings) as log:
-        store = ModelRegistry(log, settings)
+        registry = ModelRegistry(log, settings)
         if action in ("pin", "unpin"):
-            store.pin(version)
+            registry.pin(version)
         elif action == "rollback":
-            store.roll_back()
+            registry.roll_back()
         elif action == "reset":
-            store.reset()
-        versions = store.versions()
+            registry.reset()
+        versions = registry.versions()
     roles = {"served": versions.served, "pinned": versions.choice.pinned, "champion": versions.champion}
     if json:
         return print_json(roles | {"versions": [*versions.kept.values()]})

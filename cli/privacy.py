@@ -115,7 +115,7 @@ def retention(
 def tokens(
     settings: "Settings",
     action: Annotated[Literal["list", "create", "revoke"], Argument()] = "list",
-    name: Annotated[str | None, Argument(help="Who the token is for; the search log shows this.")] = None,
+    name: Annotated[str | None, Argument(help="Who the token is for; the audit log shows this.")] = None,
     role: Annotated[Literal["viewer", "operator", "admin"], Option(help="What a new token may do.")] = "operator",
     json: Json = False,
 ) -> None:
@@ -150,7 +150,7 @@ def audit(settings: "Settings", json: Json = False) -> None:
 
     require_site(settings.data, settings.kafka)
     with open_log(settings) as log:
-        searches = log.table(Topic.SEARCHES, AuditEntry).values()
+        searches = log.table(Topic.AUDIT, AuditEntry).values()
     records = [
         {
             "time": iso(each.time),

@@ -21,9 +21,7 @@ def doctor(settings: "Settings", sources: Sources = None, json: Json = False) ->
     if json:
         print_json(findings)
     else:
-        print_table(
-            ["Part", "", "DetectedPerson"], [(each.part, "ok" if each.ok else "FAULT", each.found) for each in findings]
-        )
+        print_table(["Part", "", "Found"], [(each.part, "ok" if each.ok else "FAULT", each.found) for each in findings])
     if not all(each.ok for each in findings):
         raise Exit(1)
 

@@ -128,12 +128,12 @@ class Outbox:
     def _send_some(self) -> bool:
         if self._spool is None:
             return False
-        if expired := self._spool.drop_expired(self._retention_seconds):
-            self._incomplete.update(expired)
-            self._lose(len(expired), "expired", "They waited in the spool for longer than retention_days.")
+        self._spool.drop_expired(self._retention_seconds)
+        self._report_losses(self._spool)
         if self._retention_seconds is None:
             self._expire()
         waiting = self._spool.oldest(SENT_AT_ONCE)
+        self._report_losses(self._spool)  # again, so that no file is marked finished behind clusters that just expired
         for topic, run in groupby(waiting, lambda each: each[1]):
             numbers, _, messages = zip(*run)
             if topic is Topic.CLUSTERS:
@@ -144,6 +144,11 @@ class Outbox:
             self._spool.remove(numbers)
         metrics.SPOOL_BYTES.set(self._spool.bytes_used() if waiting else 0)
         return bool(waiting)
+
+    def _report_losses(self, spool: Spool) -> None:
+        if losses := spool.take_losses():
+            self._incomplete.update(losses)
+            self._lose(losses.total(), "expired", "They waited in the spool for longer than retention_days.")
 
     def _expire(self) -> None:
         expire_site(self._log)

@@ -164,13 +164,13 @@ class PCGRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         for step in range(self.n_steps):
             visible = data[rng.integers(len(data), size=self.batch_size)]
             gradients, error = contrastive_divergence(weights, visible_bias, hidden_bias, visible, generator)
-            gradients = [cd_weight * each for each in gradients]
+            for_weights, for_visible_bias, for_hidden_bias = (cd_weight * each for each in gradients)
             if pairs:
                 must, cannot = pairs.draw(self.batch_size, 4 * self.batch_size, rng)
                 by_weights, by_bias = _constraint_gradients(weights, hidden_bias, data, must, cannot, generator)
-                gradients[0] += constraint_weight * by_weights
-                gradients[2] += constraint_weight * by_bias
-            _sgd_step(learnt, gradients, momenta, lr=self.learning_rate)
+                for_weights += constraint_weight * by_weights
+                for_hidden_bias += constraint_weight * by_bias
+            _sgd_step(learnt, [for_weights, for_visible_bias, for_hidden_bias], momenta, lr=self.learning_rate)
             first_error = first_error or error + 1
             if not (error < DIVERGED_ERROR * first_error and math.isfinite(weights.sum())):
                 raise FloatingPointError(

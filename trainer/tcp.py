@@ -52,5 +52,5 @@ class TCP(nn.Module):
         return logits
 
     def loss(self, features: Tensor, targets: Tensor) -> Tensor:
-        """The paper's softmax loss (Eq. 2 and 3)."""
+        """The paper's softmax loss (Eq. 2 and 3). The trainer uses a camera-aware form of it, in fitting/loss.py."""
         return cross_entropy(self(features, targets), targets)

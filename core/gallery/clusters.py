@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 # which is starting waits for them, and is refused only by another server.
 TURN_LOCK, WRITING_LOCK = "turn", "gallery"
 CALIBRATION_KEY = "calibration by strangers"
-# Format 2. `infos` has each cluster without its crops, and `removed` tells the index which clusters have gone.
+# Format 2. `sightings` has each cluster without its crops, and `removed` tells the index which clusters have gone.
 SCHEMA = """
 CREATE TABLE clusters (
     number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT UNIQUE NOT NULL, published REAL NOT NULL, record BLOB NOT NULL);
@@ -259,8 +259,8 @@ class Gallery(Store, file_name="gallery.sqlite", is_backed_up=True):
     def _infos(self, condition: str, values: Sequence[object]) -> list[ClusterInfo]:
         rows = self._database.rows(f"SELECT * FROM sightings WHERE {condition}", values)
         return [
-            ClusterInfo._make([*seen, _BESIDE.decode(beside), path, _FRAME_SIZE.decode(size), bool(thing)])
-            for *seen, beside, path, size, thing in rows
+            ClusterInfo._make([*seen, _BESIDE.decode(beside), path, _FRAME_SIZE.decode(size), bool(may_be_thing)])
+            for *seen, beside, path, size, may_be_thing in rows
         ]
 
 

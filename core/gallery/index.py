@@ -103,7 +103,7 @@ class VectorIndex:
         if not (grown or self._removed > REBUILD_WASTE * self._rows):
             return
         kept = np.flatnonzero(self._column("alive"))
-        codes = self._build_ivfpq(kept) if len(kept) > EXACT_UP_TO else None
+        codes = self._build_faiss_index(kept) if len(kept) > EXACT_UP_TO else None
         with self._lock:
             for array in (self._vectors, *self._columns.values()) if self._removed else ():
                 for start in range(0, len(kept), 10_000):  # in place, as a copy would double the memory
@@ -215,7 +215,7 @@ class VectorIndex:
         order = np.argsort(-scores[close], kind="stable")[:limit]
         return rows[close][order], scores[close][order]
 
-    def _build_ivfpq(self, rows: np.ndarray) -> Any:
+    def _build_faiss_index(self, rows: np.ndarray) -> Any:
         dimension = self._vectors.shape[1]
         if gpus():
             codes: Any = faiss.index_cpu_to_gpus_list(faiss.IndexFlatIP(dimension), gpus=[devices.cuda_index() or 0])

@@ -32,7 +32,7 @@ class Snapshots:
 
         about: dict[str, Any] = {"label": np.array(label), "up_to": np.array(up_to)}
         try:
-            with atomic_write(self._path(space), self._folder / "index.partial") as file:
+            with atomic_write(self._path(space), self._folder / "index.partial", mode=0o600) as file:
                 np.savez(file, allow_pickle=False, **about, **index.arrays())
         except FileNotFoundError:
             pass  # an erasure took it meanwhile, as it should

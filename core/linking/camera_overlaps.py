@@ -22,7 +22,10 @@ SAME_SPOT, OTHER_SPOT = 0.15, 0.4
 MIN_TRAVEL = 0.3  # person heights; two people who sit still would fit any homography
 PARTNERS = 6  # cameras tried for each camera
 MATCHES_PER_WINDOW = 80  # mutual nearest neighbours that each fit, or check of a fit, is made on
-MIN_AGREEING, MIN_AGREEING_SHARE = 8, 0.3  # inliers that a homography needs, as a count and as a share
+MIN_INLIERS, MIN_INLIER_SHARE = 8, 0.3  # inliers that a homography needs, as a count and as a share
+REFIT_SHARE = 0.7  # it is fitted again when its share of inliers falls below this much of what it was
+REFINING_MARGIN = 1.5  # times SAME_SPOT: pairs this close take part in refining a fit
+TIMES_CHANCE = 3  # a fit needs this many times the inliers that it gets with a wrong clock
 MAX_DISAGREEMENT = 8  # matches in a row; after more, a camera may have been moved
 
 
@@ -49,7 +52,7 @@ class _Mapping:
             distances[kept] = np.median(both_ways, 1) / 2
         return distances
 
-    def agreeing(self, paths: FootPaths, pairs: np.ndarray) -> np.ndarray:
+    def inliers(self, paths: FootPaths, pairs: np.ndarray) -> np.ndarray:
         return self.distances(paths, pairs) < SAME_SPOT
 
 
@@ -62,18 +65,18 @@ def find_geometry(separation: Separation, paths: FootPaths, vectors: np.ndarray)
         pairs = _across_cameras(separation, rows)
         pairs = pairs[np.argsort(times.start[pairs].max(1), kind="stable")]
         began, before = times.start[pairs].max(1), None
-        for mapping, span, agreeing in _mappings(paths, pairs, _best_matches(pairs, vectors)):
+        for mapping, span, inliers in _mappings(paths, pairs, _best_matches(pairs, vectors)):
             distances = mapping.distances(paths, pairs[span])
             together.append(pairs[span[distances < SAME_SPOT]])
             apart.append(pairs[span[distances > OTHER_SPOT]])
             since, until = float(began[span[0]]), float(times.end[pairs[span]].max())
             if mapping is before:
                 earlier = overlaps[cameras]
-                overlaps[cameras] = replace(earlier, until=until, tracks=earlier.tracks + agreeing)
+                overlaps[cameras] = replace(earlier, until=until, tracks=earlier.tracks + inliers)
             else:
                 homography, offset = tuple(mapping.homography.ravel().tolist()), round(mapping.offset_seconds, 2)
                 overlaps[cameras] = Overlap(
-                    names[cameras[0]], names[cameras[1]], homography, offset, since, until, agreeing
+                    names[cameras[0]], names[cameras[1]], homography, offset, since, until, inliers
                 )
             before = mapping
     return GeometricEvidence(tuple(overlaps.values()), np.concatenate(together), np.concatenate(apart))
@@ -96,7 +99,7 @@ def _promising_cameras(separation: Separation, paths: FootPaths, vectors: np.nda
     np.add.at(excess, tuple(separation.camera[pairs].T), (cosines - cosines.mean()).clip(0) ** 2)
     seen = np.zeros((count, count))
     np.add.at(seen, tuple(separation.camera[pairs].T), 1)
-    promise = np.where(seen >= MIN_AGREEING, excess / (seen + MATCHES_PER_WINDOW), 0)
+    promise = np.where(seen >= MIN_INLIERS, excess / (seen + MATCHES_PER_WINDOW), 0)
     promise += promise.T
     best = np.argsort(-promise, 1)[:, :PARTNERS].tolist()
     return sorted({(min(a, b), max(a, b)) for a in range(count) for b in best[a] if promise[a, b] > 0})
@@ -116,46 +119,46 @@ def _mappings(paths: FootPaths, pairs: np.ndarray, matches: np.ndarray) -> Itera
     for number, window in enumerate(windows):
         first = window[0] if number else 0
         span = np.arange(first, windows[number + 1][0] if number + 1 < len(windows) else len(pairs))
-        if not mapping or mapping.agreeing(paths, pairs[window]).mean() < 0.7 * support:
-            # Cameras that never overlap are tried ever more rarely.
+        if not mapping or mapping.inliers(paths, pairs[window]).mean() < REFIT_SHARE * support:
+            # Cameras that never overlap are tried after 1, 2, 4 and 8 failures, and then after every 16.
             due = failures.bit_count() <= 1 or failures % 16 == 0
             mapping = _fit(paths, pairs[window], pairs[span]) if due else None
-            support = mapping.agreeing(paths, pairs[window]).mean() if mapping else 0.0
+            support = mapping.inliers(paths, pairs[window]).mean() if mapping else 0.0
         failures = 0 if mapping else failures + 1
         if mapping:
-            agreeing = np.flatnonzero(mapping.agreeing(paths, pairs[window]))
-            holds = np.diff(agreeing, prepend=-1, append=len(window)) <= MAX_DISAGREEMENT
-            span = span[holds[np.searchsorted(window[agreeing], span)]]
+            inliers = np.flatnonzero(mapping.inliers(paths, pairs[window]))
+            holds = np.diff(inliers, prepend=-1, append=len(window)) <= MAX_DISAGREEMENT
+            span = span[holds[np.searchsorted(window[inliers], span)]]
             if len(span):
-                yield mapping, span, len(agreeing)
+                yield mapping, span, len(inliers)
 
 
 def _fit(paths: FootPaths, matches: np.ndarray, pairs: np.ndarray) -> _Mapping | None:
     """By RANSAC on the look-alikes at each clock offset, and then on all the pairs that agree with the best."""
-    if len(matches) < MIN_AGREEING:
+    if len(matches) < MIN_INLIERS:
         return None
     mapping = _best_of(paths, matches, CLOCK_OFFSETS)
     for _ in range(2):
-        if mapping is None or mapping.agreeing(paths, matches).sum() < MIN_AGREEING // 2:
+        if mapping is None or mapping.inliers(paths, matches).sum() < MIN_INLIERS // 2:
             return None
-        near = pairs[mapping.distances(paths, pairs) < 1.5 * SAME_SPOT]
+        near = pairs[mapping.distances(paths, pairs) < REFINING_MARGIN * SAME_SPOT]
         mapping = _best_of(paths, near, mapping.offset_seconds + FINER_OFFSETS)
     if mapping is None:
         return None
     moving = matches[_moving(paths, matches, mapping.offset_seconds)[0]]
-    agreeing = mapping.agreeing(paths, moving).sum()
+    inliers = mapping.inliers(paths, moving).sum()
     by_chance = max(
-        replace(mapping, offset_seconds=mapping.offset_seconds + wrong).agreeing(paths, moving).sum()
+        replace(mapping, offset_seconds=mapping.offset_seconds + wrong).inliers(paths, moving).sum()
         for wrong in (-WRONG_OFFSET_SECONDS, WRONG_OFFSET_SECONDS)
     )
-    return mapping if agreeing >= max(MIN_AGREEING, MIN_AGREEING_SHARE * len(moving), 3 * by_chance) else None
+    return mapping if inliers >= max(MIN_INLIERS, MIN_INLIER_SHARE * len(moving), TIMES_CHANCE * by_chance) else None
 
 
 def _best_of(paths: FootPaths, matches: np.ndarray, offsets: np.ndarray) -> _Mapping | None:
     fitted = []
     for offset in offsets.tolist():
         kept, ours, theirs = _moving(paths, matches, offset)
-        if len(kept) >= MIN_AGREEING // 2:
+        if len(kept) >= MIN_INLIERS // 2:
             source, target = (each[..., :2].reshape(-1, 2) for each in (ours, theirs))
             tolerance = SAME_SPOT * float(np.median(theirs[..., 2]))
             if (homography := cv2.findHomography(source, target, cv2.RANSAC, tolerance, maxIters=500)[0]) is not None:

@@ -32,7 +32,7 @@ WEIGHTS = {
     "appearance": (0.2, 0.38),
     "averaging": (1.06, 0.55),  # a mean of many cosines is surer than one
     "tightness": (-1.3, -0.38),  # groups that are very alike within should be as alike between
-    "never_apart": (0.0, 1.5),  # two strangers who are seen this often would have shown it by their timing
+    "large_groups": (0.0, 1.5),  # two strangers who are seen this often would have shown it by their timing
     "timing": (0.62, 0.77),
     "exclusions": (-2.7, -2.55),  # tracks too close in time to be one person's
     "returns": (2.0, 0.6),  # where few come back, a finished visit is seldom joined to another
@@ -41,8 +41,8 @@ WEIGHTS = {
     "shared_neighbours": (5.3, 0.5),
     "together": (2.5, 2.5),  # in one spot on two cameras
 }
-# Where nobody is known to return, the pair model's cautious curve decides alone.
-CAUTIOUS_WEIGHTS = {"appearance": 1.0, "timing": 1.0, "together": 10.0}
+# Where nobody is known to return, the pair model's fallback curve decides alone.
+FALLBACK_WEIGHTS = {"appearance": 1.0, "timing": 1.0, "together": 10.0}
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class LinkEvidence:
     together: np.ndarray
 
 
-class GroupOdds:
+class GroupLogOdds:
     def __init__(self, evidence: LinkEvidence, threads: int) -> None:
         self.evidence, self._tracks, self._model = evidence, evidence.tracks, evidence.model
         count, order = len(evidence.tracks), np.argsort(evidence.tracks.start, kind="stable")
@@ -65,14 +65,14 @@ class GroupOdds:
         if self._model.people_return:
             earlier, step = ragged_indices((count - 1 - np.arange(count)).clip(max=NEXT_IN_TIME))
             close = np.column_stack([order[earlier], order[earlier + 1 + step]])
-            surprise = -1 - np.log(self._timing_ratio(*close.T))
+            surprise = -1 - np.log(self._timing_ratio(*close.T))  # nats against one person, past the first
             self._excluded, self._surprise = close[surprise > 0], surprise[surprise > 0]
             self._shared = shared_neighbours(evidence.tracks, evidence.vectors, self._model, threads)
 
     def __call__(self, groups: np.ndarray, means: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Those of `pairs` of groups that could be joined, and their log odds. Each pair has its lower group first."""
         pairs, terms = self.terms(groups, means, pairs)
-        weights = CAUTIOUS_WEIGHTS
+        weights = FALLBACK_WEIGHTS
         if self._model.people_return:
             weights = {name: np.interp(self._model.return_share, (0, 1), ends) for name, ends in WEIGHTS.items()}
         return pairs, np.sum([weight * terms[name] for name, weight in weights.items()], 0)
@@ -102,14 +102,14 @@ class GroupOdds:
         if not model.people_return:
             return pairs, terms
         # The mean cosine within each group, past the pair model's midpoint and shrunk for a small group.
-        within = np.square(means).sum(1) - 1 / sizes - model.even_cosine * (1 - 1 / sizes)
+        within = np.square(means).sum(1) - 1 / sizes - model.midpoint_cosine * (1 - 1 / sizes)
         # Someone at one desk all day is a large group that is tight by repetition, whatever their other views.
         is_large = np.interp(np.log(sizes[pairs]).mean(1), np.log(LARGE_GROUPS), (0, 1))
         return pairs, terms | {
             "constant": np.ones(len(pairs)),
             "averaging": appearance * (1 - (1 / sizes[pairs]).mean(1)),
             "tightness": model.slope * within[pairs].mean(1) * (1 - is_large),
-            "never_apart": is_large,
+            "large_groups": is_large,
             "exclusions": np.sqrt((between(self._excluded, self._surprise) - tolerated(self._surprise.sum())).clip(0)),
             "returns": np.log(self._visits(groups, order) / sizes)[pairs].sum(1),
             "same_cameras": self._same_cameras(groups, pairs),

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..gallery.index import neighbours
 from ..groups import distinct_pairs, sum_by
-from .group_odds import GroupOdds
+from .group_odds import GroupLogOdds
 from .track_times import NO_PAIRS
 
 # Chosen on sites made from Market-1501's training set, and on Terrace.
@@ -21,16 +21,16 @@ SETTLED_SHARE = 0.999  # it ends when a whole search leaves this share of the gr
 class Threshold:
     """The least log odds of a join. A wrong one does more harm between large groups, so those may need more."""
 
-    odds: float
+    log_odds: float
     more_when_large: float = 0
 
     def between(self, sizes: np.ndarray) -> np.ndarray:
         """For n x 2 sizes of groups."""
         harmonic_mean = 1 / (1 / sizes).mean(1)
-        return self.odds + self.more_when_large * np.interp(np.log(harmonic_mean), np.log(SMALL_AND_LARGE), (0, 1))
+        return self.log_odds + self.more_when_large * np.interp(np.log(harmonic_mean), np.log(SMALL_AND_LARGE), (0, 1))
 
 
-def agglomerate(group_odds: GroupOdds, groups: np.ndarray, threshold: Threshold, threads: int) -> np.ndarray:
+def agglomerate(group_odds: GroupLogOdds, groups: np.ndarray, threshold: Threshold, threads: int) -> np.ndarray:
     """Join `groups` while the log odds are above the threshold. Returns a person's number for each track."""
     evidence, searched, pairs = group_odds.evidence, 0, NO_PAIRS
     while (count := int(groups.max()) + 1) > 1:
@@ -39,8 +39,8 @@ def agglomerate(group_odds: GroupOdds, groups: np.ndarray, threshold: Threshold,
             if searched and count >= SETTLED_SHARE * searched:
                 break
             pairs, searched = np.concatenate([_candidates(means, threads), groups[evidence.together]]), count
-        pairs, odds = group_odds(groups, means, distinct_pairs(pairs))
-        margins = odds - threshold.between(np.bincount(groups)[pairs])
+        pairs, log_odds = group_odds(groups, means, distinct_pairs(pairs))
+        margins = log_odds - threshold.between(np.bincount(groups)[pairs])
         renamed = _match(pairs[margins > 0], margins[margins > 0], count)
         groups, has_joined = renamed[groups], renamed.max() + 1 < count
         pairs = renamed[pairs] if has_joined else NO_PAIRS
@@ -53,13 +53,13 @@ def _candidates(means: np.ndarray, threads: int) -> np.ndarray:
     return pairs[pairs[:, 1] >= 0]
 
 
-def _match(pairs: np.ndarray, odds: np.ndarray, count: int) -> np.ndarray:
+def _match(pairs: np.ndarray, log_odds: np.ndarray, count: int) -> np.ndarray:
     """New numbers for the groups, after each has joined at most one other, best first."""
     best = np.full(count, -np.inf)
-    np.maximum.at(best, pairs.ravel(), odds.repeat(2))
-    order = np.argsort(-odds, kind="stable")
+    np.maximum.at(best, pairs.ravel(), log_odds.repeat(2))
+    order = np.argsort(-log_odds, kind="stable")
     joins, taken = np.arange(count), set()
-    for first, second in pairs[order[(odds >= best[pairs].max(1) - NEAR_BEST)[order]]].tolist():
+    for first, second in pairs[order[(log_odds >= best[pairs].max(1) - NEAR_BEST)[order]]].tolist():
         if first not in taken and second not in taken:
             joins[second] = first
             taken |= {first, second}

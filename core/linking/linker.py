@@ -18,7 +18,7 @@ from .camera_graph import configured_routes
 from .camera_overlaps import GeometricEvidence, find_geometry
 from .constraints import Constraints
 from .foot_paths import FootPaths
-from .group_odds import GroupOdds, LinkEvidence
+from .group_odds import GroupLogOdds, LinkEvidence
 from .linkage import Threshold, agglomerate
 from .pair_model import fit_pair_model
 from .separation import ClusterLike
@@ -52,13 +52,15 @@ class LinkingContext:
 class Linker:
     """One fit of the model, which can cluster the tracks at any threshold."""
 
-    def __init__(self, evidence: LinkEvidence, known: np.ndarray, track_of: np.ndarray, threads: int) -> None:
-        self.model, self._group_odds = evidence.model, GroupOdds(evidence, threads)
-        self._known, self._track_of, self._threads = known, track_of, threads
+    def __init__(
+        self, evidence: LinkEvidence, must_link_groups: np.ndarray, track_of: np.ndarray, threads: int
+    ) -> None:
+        self.model, self._group_odds = evidence.model, GroupLogOdds(evidence, threads)
+        self._must_link_groups, self._track_of, self._threads = must_link_groups, track_of, threads
 
     def labels(self, threshold: Threshold) -> np.ndarray:
         """A person's number for each row that was linked."""
-        return agglomerate(self._group_odds, self._known, threshold, self._threads)[self._track_of]
+        return agglomerate(self._group_odds, self._must_link_groups, threshold, self._threads)[self._track_of]
 
 
 def fit_linker(
@@ -72,15 +74,16 @@ def fit_linker(
 
     Args:
         vectors: unit rows, one for each cluster, or for each crop if `cluster_of` gives their clusters.
-        own_likeness: cosines between the two halves of some clusters.
+        half_cosines: cosines between the two halves of some clusters.
         parts: for each row, how many identity switches come before it in its track.
     """
     constraints, geometry, separation = linking.constraints, linking.geometry, linking.constraints.separation
     cluster_of = np.arange(len(vectors)) if cluster_of is None else cluster_of
     parts = np.zeros(len(vectors), int) if parts is None else parts
+    # The rows of one track, up to each switch, become one node. Nodes that must link start in one group.
     keys = list(zip(constraints.group[cluster_of].tolist(), parts.tolist()))
     track_of = numbered(list(zip(separation.track[cluster_of].tolist(), keys)))
-    known = numbered(keys)[np.unique(track_of, return_index=True)[1]]
+    must_link_groups = numbered(keys)[np.unique(track_of, return_index=True)[1]]
     tracks, track_vectors = separation.times[cluster_of].joined(track_of), l2_normalise(sum_by(track_of, vectors))
     # A cluster with a switch in it has two tracks, and what rules out a join for the cluster rules it out for both.
     firsts, counts = np.unique(cluster_of, return_index=True, return_counts=True)[1:]
@@ -99,4 +102,4 @@ def fit_linker(
         apart=of_tracks(constraints.seen_apart, geometry.apart),
         together=distinct_pairs(ends[0][geometry.together]),
     )
-    return Linker(evidence, known, track_of, linking.threads)
+    return Linker(evidence, must_link_groups, track_of, linking.threads)

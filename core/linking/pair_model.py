@@ -34,7 +34,10 @@ PAIRS_FOR_A_SHARE = 100  # a cell with fewer has its share of look-alikes shrunk
 MIN_PAIRS_FOR_DRIFT = 20  # pairs seen apart that it takes to estimate the effect of shared light
 # Without evidence of returns, a fixed curve is used. Its midpoint lies this share of the way from strangers' cosine to
 # a track's cosine with itself, and its log odds rise by this much over that way. Both depend on the number of tracks.
-CAUTIOUS_TRACKS, CAUTIOUS_MIDPOINTS, CAUTIOUS_RISES = (30, 400), (0.72, 0.92), (1.5, 20)
+FALLBACK_TRACKS, FALLBACK_MIDPOINTS, FALLBACK_RISES = (30, 400), (0.72, 0.92), (1.5, 20)
+STRANGER_QUANTILE = 0.4  # of all cosines, taken there as the usual cosine of strangers
+CURVE_EM_STEPS = 40
+PRIOR_PAIRS = 2  # pseudo-counts, spread as by chance, that smooth the timing of each kind of pair
 DEFAULT_HALF_COSINE = 0.8  # stands in for the cosine between a track's halves, where no track has two crops
 
 
@@ -44,7 +47,7 @@ class PairModel:
 
     people_return: bool  # whether the site's timing shows it
     slope: float
-    even_cosine: float  # at which a pair is as likely one person as two, if nothing else is known
+    midpoint_cosine: float  # at which a pair is as likely one person as two, if nothing else is known
     same_share: float  # of all pairs
     return_share: float  # of one person's pairs, those from separate visits: 0 on a street, and near 1 in a home
     camera_rows: np.ndarray
@@ -53,7 +56,7 @@ class PairModel:
 
     def appearance(self, cosines: np.ndarray) -> np.ndarray:
         """The log likelihood ratio of one person against two."""
-        return self.slope * (cosines - self.even_cosine) - logit(self.same_share)
+        return self.slope * (cosines - self.midpoint_cosine) - logit(self.same_share)
 
     def prior(self, tracks: TrackTimes, one: np.ndarray, other: np.ndarray) -> np.ndarray:
         """For each pair, the chance of one person by its cameras and times alone."""
@@ -71,7 +74,7 @@ def fit_pair_model(
 
     Args:
         seen_apart: n x 2 tracks, the lower number first.
-        own_likeness: cosines between the two halves of some clusters.
+        half_cosines: cosines between the two halves of some clusters.
         timed: whether a pair's own timing counts for it. The site's timing sets the curve either way.
     """
     if len(tracks) < 2:
@@ -94,21 +97,23 @@ def fit_pair_model(
     curve = _fit_curve(cosines, weights, same_camera, cell)
     if curve and _is_only_light(cosines + drifts[kind] > curve[1], weights, route_cell, apart, drifts):
         curve = None
-    slope, even_cosine = curve or _cautious_curve(cosines, weights, half_cosines, len(tracks))
-    odds = slope * (cosines - even_cosine)
-    same_share = float((expit(odds) @ weights + 0.1) / (weights.sum() + 0.2))
+    slope, midpoint_cosine = curve or _fallback_curve(cosines, weights, half_cosines, len(tracks))
+    log_odds = slope * (cosines - midpoint_cosine)
+    same_share = float((expit(log_odds) @ weights + 0.1) / (weights.sum() + 0.2))  # smoothed, so never 0 or 1
 
     shares, return_share = np.full((cameras, cameras, GAP_CELLS), same_share), 1.0
     if curve and timed:
-        ratios = np.exp((odds - logit(same_share)).clip(-50, 50))
+        ratios = np.exp((log_odds - logit(same_share)).clip(-50, 50))
         # A route with few pairs follows the whole site.
-        pooled = _fit_shares(ratios, weights, kind, np.full(2 * GAP_CELLS, same_share), 1, 15).reshape(2, -1)
+        pooled = _fit_shares(ratios, weights, kind, np.full(2 * GAP_CELLS, same_share), strength=1, steps=15).reshape(
+            2, -1
+        )
         expected = pooled[np.eye(cameras, dtype=int)].ravel()
-        shares = _fit_shares(ratios, weights, route_cell, expected, 2, 8).reshape(shares.shape)
+        shares = _fit_shares(ratios, weights, route_cell, expected, strength=2, steps=8).reshape(shares.shape)
         priors = shares.ravel()[route_cell]
         return_share = float(np.average(priors < WALK_RATIO * same_share, weights=weights * priors))
     return PairModel(
-        curve is not None, slope, even_cosine, same_share, return_share, camera_rows, shares, drifts.reshape(2, -1)
+        curve is not None, slope, midpoint_cosine, same_share, return_share, camera_rows, shares, drifts.reshape(2, -1)
     )
 
 
@@ -118,7 +123,7 @@ def _sample_pairs(tracks: TrackTimes, vectors: np.ndarray) -> tuple[np.ndarray, 
     older = order[:-NEWEST_TRACKS]
     rows = np.concatenate([older[:: 1 + len(older) // OLDER_TRACKS], order[-NEWEST_TRACKS:]])
     sample, stride = vectors[rows], 1 + len(rows) ** 2 // (2 * SAMPLED_PAIRS)
-    alike = np.quantile(sample[::7] @ sample[1::11].T, 1 - 1 / stride)
+    alike = np.quantile(sample[::7] @ sample[1::11].T, 1 - 1 / stride)  # from a subsample of the pairs
     parts = []
     for first in range(0, len(rows), 256):
         cosines = sample[first : first + 256] @ sample[first:].T
@@ -169,49 +174,68 @@ def _fit_curve(
 
     slopes, midpoints = (each.ravel() for each in np.meshgrid(np.array(SLOPES) / spread, edges[edges > mean]))
     same = expit(slopes[:, None] * (centres - midpoints[:, None])).astype(np.float32)[:, :, None, None]
-    of_same = of_strangers = chance
-    for _ in range(40):
-        explained = same * of_same
-        claimed = (counts * explained / (explained + (1 - same) * of_strangers)).sum(1, keepdims=True)
-        of_same, of_strangers = _shares(claimed + 2 * chance), _shares((totals - claimed).clip(0) + 2 * chance)
-        of_same[..., SEEN_APART] = WRONGLY_APART * chance[:, SEEN_APART]
-        of_same = _shares(of_same)
-    gains = (counts * np.log((same * of_same + (1 - same) * of_strangers) / chance)).sum((1, 2, 3), np.float64)
-    if gains.max(initial=0) < MIN_EVIDENCE + EVIDENCE_PER_CELL * np.count_nonzero(totals):
+    of_same, of_strangers = _timing_by_em(counts, same, chance)
+    log_ratios = (counts * np.log((same * of_same + (1 - same) * of_strangers) / chance)).sum((1, 2, 3), np.float64)
+    if log_ratios.max(initial=0) < MIN_EVIDENCE + EVIDENCE_PER_CELL * np.count_nonzero(totals):
         return None
-    curve = _posterior_mean(gains, slopes, midpoints)
+    curve = _posterior_mean(log_ratios, slopes, midpoints)
 
     # Visitors' walks can outweigh regulars' returns, which show only as look-alikes who are never too close in time.
-    best = gains.argmax()
-    ratios = (of_same[best, 0] + 1e-9) / (of_strangers[best, 0] + 1e-9)
-    excluded = (ratios < EXCLUDED_RATIO) & np.isin(np.arange(SEEN_APART + 1), NEAR_CELLS)
-    seen = counts[:, excluded].sum(1)
-    expected = (seen + counts[:, :, FAR_CELLS].sum((1, 2))) * (1 - (1 - WRONGLY_APART) * same[:, :, 0, 0])
-    by_chance = seen + counts[:, :, FAR_CELLS].sum((1, 2))
-    gains = (seen * (np.log(_shares(expected + 1e-9)) - np.log(_shares(by_chance + 1e-9)))).sum(1, np.float64)
-    if gains.max() > MIN_RETURN_EVIDENCE:
-        return min(curve, _posterior_mean(gains, slopes, midpoints), key=lambda each: each[1])
+    best = log_ratios.argmax()
+    by_returns = _evidence_of_returns(counts, same, of_same[best, 0], of_strangers[best, 0])
+    if by_returns.max() > MIN_RETURN_EVIDENCE:
+        return min(curve, _posterior_mean(by_returns, slopes, midpoints), key=lambda each: each[1])
     return curve
 
 
-def _posterior_mean(gains: np.ndarray, slopes: np.ndarray, midpoints: np.ndarray) -> tuple[float, float]:
+def _timing_by_em(counts: np.ndarray, same: np.ndarray, chance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each curve, how one person's pairs fall into the cells, and how strangers' do.
+
+    Axes are curve x cosine bin x (other or same camera) x cell. `counts` has no first axis, and `same` is each curve's
+    chance of one person in each bin.
+    """
+    of_same = of_strangers = chance
+    totals = counts.sum(0)
+    for _ in range(CURVE_EM_STEPS):
+        explained = same * of_same
+        same_counts = (counts * explained / (explained + (1 - same) * of_strangers)).sum(1, keepdims=True)
+        of_same = _shares(same_counts + PRIOR_PAIRS * chance)
+        of_strangers = _shares((totals - same_counts).clip(0) + PRIOR_PAIRS * chance)
+        of_same[..., SEEN_APART] = WRONGLY_APART * chance[:, SEEN_APART]
+        of_same = _shares(of_same)
+    return of_same, of_strangers
+
+
+def _evidence_of_returns(
+    counts: np.ndarray, same: np.ndarray, of_same: np.ndarray, of_strangers: np.ndarray
+) -> np.ndarray:
+    """Each curve's log likelihood ratio for how rare look-alikes are in the cells that are too close in time."""
+    ratios = (of_same + 1e-9) / (of_strangers + 1e-9)
+    excluded = (ratios < EXCLUDED_RATIO) & np.isin(np.arange(SEEN_APART + 1), NEAR_CELLS)
+    seen = counts[:, excluded].sum(1)
+    by_chance = seen + counts[:, :, FAR_CELLS].sum((1, 2))
+    expected = by_chance * (1 - (1 - WRONGLY_APART) * same[:, :, 0, 0])
+    return (seen * (np.log(_shares(expected + 1e-9)) - np.log(_shares(by_chance + 1e-9)))).sum(1, np.float64)
+
+
+def _posterior_mean(log_ratios: np.ndarray, slopes: np.ndarray, midpoints: np.ndarray) -> tuple[float, float]:
     """The posterior mean of the slope and the midpoint, from each curve's log likelihood."""
-    belief = _shares(np.exp((gains - gains.max()) / 2))  # halved, as pairs that share a track are not independent
+    belief = _shares(
+        np.exp((log_ratios - log_ratios.max()) / 2)
+    )  # halved, as pairs that share a track are not independent
     return float(belief @ slopes), float(belief @ midpoints)
 
 
-def _cautious_curve(
+def _fallback_curve(
     cosines: np.ndarray, weights: np.ndarray, half_cosines: np.ndarray, tracks: int
 ) -> tuple[float, float]:
-    strangers = float(np.quantile(cosines, 0.4, weights=weights, method="inverted_cdf"))
+    strangers = float(np.quantile(cosines, STRANGER_QUANTILE, weights=weights, method="inverted_cdf"))
     halves = max(float(np.median(half_cosines)), 0) if len(half_cosines) else DEFAULT_HALF_COSINE
     # Two whole tracks agree better than two halves, by the Spearman-Brown formula.
     span = max(2 * halves / (1 + halves) - strangers, (1 - strangers) / 2, 1e-4)
-    size = np.interp(np.log(tracks), np.log(CAUTIOUS_TRACKS), (0, 1))
-    midpoint, rise = (
-        np.interp(size, (0, 1), CAUTIOUS_MIDPOINTS),
-        np.exp(np.interp(size, (0, 1), np.log(CAUTIOUS_RISES))),
-    )
+    size = np.interp(np.log(tracks), np.log(FALLBACK_TRACKS), (0, 1))
+    midpoint = np.interp(size, (0, 1), FALLBACK_MIDPOINTS)
+    rise = np.exp(np.interp(size, (0, 1), np.log(FALLBACK_RISES)))
     return float(rise / span), float(strangers + midpoint * span)
 
 

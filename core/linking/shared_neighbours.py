@@ -19,7 +19,7 @@ TIMING_WEIGHT = 0.5  # of the timing's log likelihood ratio in that re-ranking
 def shared_neighbours(
     tracks: TrackTimes, vectors: np.ndarray, model: PairModel, threads: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """n x 2 tracks that share any neighbour, and their overlap from 0 to 1."""
+    """n x 2 tracks that share any neighbour, and their overlap from 0 to 1: a Bhattacharyya coefficient."""
     count = len(vectors)
     cosines, nearest = neighbours(vectors, min(CANDIDATES, count - 1), threads)
     priors = model.prior(tracks, np.arange(count)[:, None], nearest)

@@ -37,7 +37,7 @@ class Topic(StrEnum):
     MODELS = "models"
     CHOICE = "choice"
     TOKENS = "tokens"
-    SEARCHES = "searches"
+    AUDIT = "searches"
     VERDICTS = "verdicts"
     CONSTRAINTS = "constraints"
     IDENTITIES = "identities"
@@ -173,7 +173,7 @@ class Log(ABC):
         if not is_new:
             detail = "from {:g} to {:g} days".format(*days)
             self.put(
-                Topic.SEARCHES,
+                Topic.AUDIT,
                 uuid.uuid4().hex,
                 AuditEntry("retention_days", time.time(), "", (), "retention", "", detail),
             )

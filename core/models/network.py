@@ -15,8 +15,8 @@ from torch.nn import functional
 
 from ..errors import DownloadFailed, PasserbyError, first_line
 from ..settings import Settings
-from .onnx_export import to_onnx
-from .weights import EXPORT_REVISION, local_backbone_weights
+from .onnx_export import exported_base, with_weights
+from .weights import local_backbone_weights
 
 # Like the training settings, these were chosen on 150 people split off Market-1501's training set.
 STRIPES = 8  # horizontal bands that each feature map is pooled over
@@ -30,7 +30,7 @@ class Network(nn.Module):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self.size = (settings.crop_height, settings.crop_width)
-        self._architecture = f"{settings.architecture}, revision {EXPORT_REVISION}, timm {timm.__version__}"
+        self._settings = settings
         self.body: Any = _pretrained(settings)
         self._rescaling = _rescaling(self.body.pretrained_cfg)
         stages = self.body.feature_info
@@ -58,8 +58,11 @@ class Network(nn.Module):
             module.training = False
         return self
 
+    def weights(self) -> dict[str, np.ndarray]:
+        return {name: each.cpu().numpy() for name, each in self.state_dict().items() if each.is_floating_point()}
+
     def to_onnx(self) -> bytes:
-        return to_onnx(self, self.size, self._architecture)
+        return with_weights(exported_base(self._settings), self.weights())
 
     def _maps(self, pixels: Tensor) -> list[Tensor]:
         if self._rescaling:

@@ -1,66 +1,59 @@
-"""A torch network as an ONNX model.
+"""The starting backbone as an ONNX model, exported once for each architecture and kept in the user's cache.
 
-Exporting takes about eight seconds, and the trainer needs a model after every round. So each architecture's graph is
-exported once, with its weights as inputs, and kept in the user's cache. A model is that graph with weights filled in.
+Its weights keep their torch names, so a trained backbone is the same file with the weights swapped. The export takes
+about ten seconds, and patches torch for all threads while it runs, so it gets a process of its own.
 """
 
-import copy
-import logging
-import warnings
+import json
+import subprocess
+import sys
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
 
-import onnx
-import torch
-from onnx import numpy_helper
-from torch import Tensor, nn
+import numpy as np
+from filelock import FileLock
 
+from ..errors import DownloadFailed, PasserbyError
 from ..records import digest
-from ..storage.files import atomic_write
-from .weights import cache_folder
+from ..settings import Settings
+from ..storage.files import sha256_of
+from .weights import cache_folder, local_backbone_weights
+
+EXPORT_REVISION = 4  # raise it when Network's output changes, so that cached exports are not used
+REFUSED, DOWNLOAD_FAILED = 10, 11  # exit statuses of the exporting process, which then prints the cause
 
 
-def to_onnx(network: nn.Module, size: tuple[int, int], architecture: str) -> bytes:
-    """For any number of crops of this height and width. `architecture` must change whenever the graph would."""
-    weights = {name: each.detach().cpu() for name, each in network.state_dict().items() if each.is_floating_point()}
-    shapes = [(name, tuple(each.shape)) for name, each in weights.items()]
-    path = cache_folder() / f"graph-{digest(architecture, size, shapes)}.onnx"
+def exported_base(settings: Settings) -> Path:
+    local = local_backbone_weights(settings)
+    key = digest(EXPORT_REVISION, settings.architecture, version("timm"), local and sha256_of(local))
+    path = cache_folder() / f"base-{key}.onnx"
     if not path.exists():
-        with atomic_write(path) as file:
-            file.write(_export_graph(network, size, weights))
-    model = onnx.load_from_string(path.read_bytes())
-    used = {name for node in model.graph.node for name in node.input}
-    del model.graph.input[1:]
-    model.graph.initializer.extend(
-        numpy_helper.from_array(each.numpy(), name) for name, each in weights.items() if name in used
-    )
+        with FileLock(path.with_suffix(".lock")):  # stages that start together wait for one export
+            if not path.exists():
+                _export(settings, path)
+    return path
+
+
+def with_weights(base: Path, weights: Mapping[str, np.ndarray]) -> bytes:
+    """The exported model with these weights in place of its own."""
+    import onnx
+
+    model = onnx.load_from_string(base.read_bytes())
+    for tensor in model.graph.initializer:
+        if tensor.name in weights:
+            tensor.CopyFrom(onnx.numpy_helper.from_array(weights[tensor.name], tensor.name))
     return model.SerializeToString()
 
 
-class _WeightsAsInputs(nn.Module):
-    """The exporter cannot fold inputs into one another, so each keeps its name. onnxruntime folds them on loading."""
-
-    def __init__(self, network: nn.Module, names: list[str]) -> None:
-        super().__init__()
-        self._call = lambda pixels, weights: torch.func.functional_call(network, dict(zip(names, weights)), pixels)
-
-    def forward(self, pixels: Tensor, weights: list[Tensor]) -> Tensor:
-        return self._call(pixels, weights)
-
-
-def _export_graph(network: nn.Module, size: tuple[int, int], weights: dict[str, Tensor]) -> bytes:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    wrapper = _WeightsAsInputs(copy.deepcopy(network).cpu().eval(), list(weights)).eval()
-    with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
-            wrapper,
-            (torch.zeros(2, 3, *size), [each.contiguous() for each in weights.values()]),
-            input_names=["pixels", *weights],
-            output_names=["features"],
-            dynamic_shapes=({0: "crops"}, [None] * len(weights)),
-            verbose=False,
+def _export(settings: Settings, path: Path) -> None:
+    network = settings.model_dump(mode="json", include={"backbone", "pooling", "crop_height", "crop_width", "models"})
+    command = [sys.executable, "-P", "-m", f"{__package__}.onnx_export_process", json.dumps(network), str(path)]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    if done.returncode in (REFUSED, DOWNLOAD_FAILED):
+        raise (PasserbyError if done.returncode == REFUSED else DownloadFailed)(done.stdout.strip())
+    if done.returncode:
+        cause = done.stderr.strip().rpartition("\n")[2][:200] or f"exit status {done.returncode}"
+        raise PasserbyError(
+            f"Cannot export {settings.backbone} to ONNX ({cause}). Try again, or choose another backbone."
         )
-    assert program
-    model = program.model_proto
-    del model.graph.metadata_props[:], model.graph.value_info[:]
-    for node in model.graph.node:
-        del node.metadata_props[:]  # stack traces, with the paths of the machine that exported it
-    return model.SerializeToString()

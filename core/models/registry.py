@@ -13,11 +13,11 @@ from ..errors import PasserbyError, first_line
 from ..log import Log, Topic
 from ..records import ModelChoice, ModelFile, ModelVersion, digest
 from ..settings import Settings
-from ..storage.files import atomic_write, private_folder, sha256_of
+from ..storage.files import atomic_write, private_folder
 from .embedder import Backbone, Embedder, Head, folds_from_bytes, folds_to_bytes
+from .onnx_export import exported_base
 from .onnx_runtime import read_onnx
 from .versions import BASE, CHOICE_KEY, Versions, read_versions
-from .weights import EXPORT_REVISION, cache_folder, local_backbone_weights
 
 
 def base_model(settings: Settings) -> Embedder:
@@ -25,14 +25,7 @@ def base_model(settings: Settings) -> Embedder:
     if settings.backbone_is_frozen:
         backbone = Backbone(read_onnx(Path(settings.backbone)), settings.threads, settings.backbone)
         return Embedder(BASE, backbone, Head.untrained(backbone.features, backbone.features))
-    local = local_backbone_weights(settings)
-    key = digest(EXPORT_REVISION, settings.architecture, local and sha256_of(local))
-    exported = cache_folder() / f"base-{key}.onnx"
-    if not exported.exists():
-        from .network import Network
-
-        with atomic_write(exported) as file:
-            file.write(Network(settings).to_onnx())
+    exported = exported_base(settings)
     backbone = Backbone(read_onnx(exported), settings.threads, str(exported))
     return Embedder(BASE, backbone, Head.untrained(backbone.features, settings.dimension))
 

@@ -9,8 +9,6 @@ from ..errors import DownloadFailed, PasserbyError
 from ..settings import Settings
 from ..storage.files import sha256_of
 
-EXPORT_REVISION = 3  # raise it when Network's output changes, so that cached exports are not used
-
 
 def cache_folder() -> Path:
     return user_cache_path("passerby", ensure_exists=True)

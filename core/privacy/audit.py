@@ -34,9 +34,7 @@ def record_audit(
     """Call this before showing anything, so that nothing is shown if it cannot be logged."""
     named = tuple(clusters)[:MAX_CLUSTERS]
     reason = requester.reason[:MAX_REASON_CHARACTERS].encode(errors="replace").decode()
-    log.put(
-        Topic.SEARCHES, uuid.uuid4().hex, AuditEntry(requester.who, time.time(), model, named, action, reason, detail)
-    )
+    log.put(Topic.AUDIT, uuid.uuid4().hex, AuditEntry(requester.who, time.time(), model, named, action, reason, detail))
 
 
 class CropDownloads:

@@ -1,8 +1,10 @@
 """Erasing people from everything that stores them.
 
 `erase` records an erasure in the log and deletes the log's own copies. `apply_erasures` then carries it out in every
-store of a data folder (`core/site/stores.py` lists them). Other folders do the same as they follow the log. A running
-node then drops the vectors from its index, and a running trainer drops the clusters from its pool in memory.
+store of a data folder (`core/site/stores.py` lists them). Other folders do the same as they follow the log.
+
+What is in memory follows: `Node._forget_removed` drops the vectors from a node's indexes, and `Pool.drop_erased` the
+clusters from a trainer's pool. `core/log/cluster_topic.py` keeps erased clusters from being published or read again.
 """
 
 import time
@@ -100,10 +102,8 @@ def covered(target: ErasureTarget, log: Log, gallery: Gallery, identities: Ident
         held, names = gallery.newest(cluster_filter, hidden_too=True), set()
     else:
         identities.follow(log)
-        cluster_filter, names = (
-            None,
-            {*target.clusters, *identities.members([target.identity] if target.identity else [])},
-        )
+        cluster_filter = None
+        names = {*target.clusters, *identities.members([target.identity] if target.identity else [])}
         held = gallery.by_ids(names, hidden_too=True)
     found, cameras = {each.id: AffectedCluster.of(each) for each in held}, set(gallery.last_seen())
     # Storing what the gallery has yet to read would need room, and the disk may be full.
@@ -130,7 +130,7 @@ def _require_known(target: ErasureTarget, found: Collection[str], cameras: Colle
     if unknown := [name for name in target.clusters if name not in found and name not in erased.clusters]:
         raise no_such_cluster(min(unknown))
     if target.identity and not found:
-        lines = (decode(each.message.value, AuditEntry) for each in log.scan(Topic.SEARCHES) if each.message.value)
+        lines = (decode(each.message.value, AuditEntry) for each in log.scan(Topic.AUDIT) if each.message.value)
         if not any(each.action == "erase" and each.detail.endswith(f"identity {target.identity}") for each in lines):
             raise no_such_identity(target.identity)
 

@@ -1,5 +1,7 @@
 """Deleting what is past the site's retention, and changing that retention."""
 
+import math
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +13,10 @@ from ..storage.clock import DAY, Expiry
 from ..timestamps import iso
 from .audit import Requester, record_audit
 
+FAULT_REPORT_SECONDS = 60
+
+_reported_at: dict[Path, float] = {}
+
 
 def expire_site(log: Log) -> Expiry:
     """Expire the log, and every store beside it. Stages call this; commands that only read never do."""
@@ -20,14 +26,19 @@ def expire_site(log: Log) -> Expiry:
 
 
 def expire_stores(folder: Path, expiry: Expiry, raise_faults: bool = False) -> None:
+    """One stage's damaged file stops neither the other stores' expiry nor, without `raise_faults`, the caller."""
+    faults: list[Exception] = []
     for kind in stores_in(folder):
         try:
             with kind(folder) as store:
                 store.expire(expiry)
-        except PasserbyError as error:
-            if raise_faults:
-                raise
-            report_fault("Expiry", error)  # one stage's damaged file must not stop the others
+        except (PasserbyError, OSError) as error:
+            faults.append(error)
+    if faults and raise_faults:
+        raise faults[0]
+    if faults and time.monotonic() - _reported_at.get(folder, -math.inf) > FAULT_REPORT_SECONDS:
+        _reported_at[folder] = time.monotonic()
+        report_fault("Expiry", faults[0])
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ class Expiry:
     leapt_at: float | None = None  # when the clock first showed a time that is still in doubt
     sound_until: float = math.inf  # a later stamp is from a clock that was ahead...
     ahead_by: float = 0  # ...by this much, where that is known
+    is_vouched_for: bool = False  # an admin has said that the time is right
 
     @property
     def sound_from(self) -> float:
@@ -78,7 +79,7 @@ class Clock:
         if is_due or (state.leapt_at, state.went_back) != (stored.leapt_at, stored.went_back):
             with suppress(PasserbyError):  # on a full disk, expiry matters most
                 self._database.put(KEY, encode(state))
-        return _expiry(state, now, retention_seconds)
+        return replace(_expiry(state, now, retention_seconds), is_vouched_for=believe)
 
     def stamp(self, now: float) -> float:
         """The time for a new record. After a leap backwards the old time runs on, or a correction would expire it."""

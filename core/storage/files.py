@@ -39,19 +39,22 @@ def sha256_of(path: Path) -> str:
 
 
 @contextmanager
-def atomic_write(path: Path | str, partial: Path | str | None = None, files: Any = None) -> Iterator[BinaryIO]:
+def atomic_write(
+    path: Path | str, partial: Path | str | None = None, files: Any = None, mode: int = 0o666
+) -> Iterator[BinaryIO]:
     """Write beside `path` and then rename, so that neither a reader nor a crash meets half a file.
 
     Args:
         partial: where to write meanwhile. A sole writer names one place, so that crashes leave no growing litter.
         files: an fsspec file system, if not the local one.
+        mode: a local file's permissions, before the umask.
     """
     from fsspec.implementations.local import LocalFileSystem
 
     files, partial = files or LocalFileSystem(), partial or f"{path}.{uuid.uuid4().hex}"
     if isinstance(files, LocalFileSystem):
         path, partial = Path(path).absolute(), Path(partial).absolute()
-        partial.touch(mode=0o600)
+        partial.touch(mode)
     try:
         with files.open(str(partial), "wb") as file:
             yield cast(BinaryIO, file)

@@ -10,7 +10,7 @@ from ...core.settings import Settings
 from ...tracker import TrackedBox
 from ...tracker.association import colour_distance
 from ...tracker.boxes import shared_area
-from .crops import CLEAR_COVER, CropCandidate, candidate, choose
+from .crops import CLEAR_OCCLUSION, CropCandidate, candidate, choose
 from .detect_and_track import TrackedFrame
 from .static_objects import MotionEvidence, StaticObjects, StaticPatch
 
@@ -81,7 +81,7 @@ class ClusterBuilder:
             self._pieces[tracked_box.track] = piece
             self._extend(piece, tracked_box, new, frame)
         self._last_seconds = tracked.seconds
-        self._record_neighbours(tracked.tracked_boxes)
+        self._record_beside(tracked.tracked_boxes)
         return self._clusters(done)
 
     def finish(self) -> list[Cluster]:
@@ -95,7 +95,7 @@ class ClusterBuilder:
 
     def _is_identity_switch(self, piece: _Piece, new: CropCandidate | None) -> bool:
         """Identity switches happen where people cross, so the colours must match before and after."""
-        if new is None or new.cover > CLEAR_COVER or piece.colours is None or new.tracked_box.colours is None:
+        if new is None or new.occlusion > CLEAR_OCCLUSION or piece.colours is None or new.tracked_box.colours is None:
             return False
         occluded = piece.is_occluded or piece.end < self._last_seconds
         return bool(
@@ -113,7 +113,7 @@ class ClusterBuilder:
         piece.is_known_static = bool(
             piece.patch and (piece.is_known_static or self._static_objects.is_known(tracked_box.box, frame, piece.end))
         )
-        piece.is_occluded = new is None or new.cover > CLEAR_COVER
+        piece.is_occluded = new is None or new.occlusion > CLEAR_OCCLUSION
         piece.motion.observe(tracked_box.box, frame, not piece.is_occluded)
         if new:
             piece.colours = piece.colours if piece.is_occluded else tracked_box.colours
@@ -121,7 +121,7 @@ class ClusterBuilder:
             if slot not in piece.candidates or new.quality > piece.candidates[slot].quality:
                 piece.candidates[slot] = new
 
-    def _record_neighbours(self, tracked_boxes: list[TrackedBox]) -> None:
+    def _record_beside(self, tracked_boxes: list[TrackedBox]) -> None:
         boxes = np.array([tracked_box.box for tracked_box in tracked_boxes]).reshape(-1, 4)
         pieces = [self._pieces[tracked_box.track] for tracked_box in tracked_boxes]
         for piece, apart in zip(pieces, shared_area(boxes, boxes) == 0):

@@ -16,11 +16,9 @@ from ...tracker import TrackedBox, Tracker
 from ..sources.frames import Frame
 from .camera_motion import camera_motion
 from .colours import colour_descriptors
-from .detection_scheduler import DetectionScheduler, gain_for, ignored
+from .detection_scheduler import FILE_BACKLOG, DetectionScheduler, gain_for, ignored
 
-# Frames that may wait for the detector. A file's number is fixed, so its clusters do not depend on the machine.
-FILE_BACKLOG = 6
-LIVE_BACKLOG = 2
+LIVE_BACKLOG = 2  # frames of a live camera that may wait for the detector
 
 
 @dataclass(frozen=True)
@@ -66,11 +64,8 @@ class DetectAndTrack:
     ) -> Iterator[TrackedFrame]:
         """A live source gives `is_behind`, and skips frames while that is true and the detector is busy."""
         camera = self._settings.camera(name)
-        tracker, scheduler, open_tracks = (
-            Tracker(),
-            DetectionScheduler(self._settings, camera),
-            metrics.OPEN_TRACKS.labels(name),
-        )
+        tracker, scheduler = Tracker(), DetectionScheduler(self._settings, camera)
+        open_tracks = metrics.OPEN_TRACKS.labels(name)
         before: _Pending | None = None
         for pending in self._detected(frames, camera, scheduler, is_behind):
             found, warp = pending.found.result(), None
@@ -84,10 +79,8 @@ class DetectAndTrack:
                 else:
                     tracker.forget()
                 scheduler.observe(pending.frame.seconds, found.detections, found.shape, found.scale, warp is not None)
-            before, tracked_boxes = (
-                pending,
-                tracker.update(pending.frame.seconds, found.detections, found.colours, warp),
-            )
+            tracked_boxes = tracker.update(pending.frame.seconds, found.detections, found.colours, warp)
+            before = pending
             open_tracks.set(len(tracker.open_tracks))
             # Two people in one box is how a detector loses one of them, so missed tracks count as occluders.
             unseen = np.pad(tracker.missed_boxes, ((0, 0), (0, 1)), constant_values=1)

@@ -11,7 +11,7 @@ from ..sources.frames import Frame
 
 # Heuristic values, checked on MOT16-09, PETS09-S2L1 and TUD-Stadtmitte for HOTA and speed.
 CHANGED_LEVEL = 7  # of 255; a pixel of the blurred thumbnail has changed if it differs by more
-CHANGED_CELLS = 10  # changed pixels that end a still scene; the smallest person covers more, a clock's digit fewer
+MIN_CHANGED_PIXELS = 10  # changed pixels that end a still scene; the smallest person covers more, a clock's digit fewer
 MAX_STILL_SECONDS = 30.0  # the detector runs at least this often
 DARK_LEVEL = 110  # of 255; a frame whose 99th percentile is lower is brightened
 MAX_GAIN = 6.0  # by at most this factor
@@ -21,12 +21,15 @@ FULL_SCALE_SECONDS = 2.0  # between detections at full scale
 SURE_SCORE = 0.45  # boxes from this score up decide how far frames can be shrunk
 ENOUGH_HEIGHT = 34  # pixels that the smallest person must keep at the detector's input
 SCALES = (0.7, 0.85, 1.0)  # of that input's sides
+BRIGHTENED_LEVEL = 1.6 * DARK_LEVEL  # what a dark frame's 99th percentile is raised to
+# Frames that may wait for the detector. It is fixed, so that a file's clusters do not depend on the machine.
+FILE_BACKLOG = 6
 
 
 def gain_for(thumbnail: np.ndarray) -> float:
     """By how much to brighten night footage. A few lamps do not make a picture bright."""
     brightest = np.searchsorted(cv2.calcHist([thumbnail], [0], None, [256], [0, 256]).cumsum(), 0.99 * thumbnail.size)
-    return float(np.clip(1.6 * DARK_LEVEL / max(brightest, 1), 1, MAX_GAIN)) if brightest < DARK_LEVEL else 1.0
+    return float(np.clip(BRIGHTENED_LEVEL / max(brightest, 1), 1, MAX_GAIN)) if brightest < DARK_LEVEL else 1.0
 
 
 def ignored(detections: np.ndarray, shape: tuple[int, ...], camera: Camera) -> np.ndarray:
@@ -61,7 +64,7 @@ class DetectionScheduler:
             blurred[top:bottom, left:right] = 0
         if self._reference and self._reference[2] == frame.size() and self._reference[1].shape == thumbnail.shape:
             changed = np.count_nonzero(cv2.absdiff(blurred, self._reference[1]) > max(2, CHANGED_LEVEL / gain))
-            if changed < CHANGED_CELLS and frame.seconds - self._reference[0] < MAX_STILL_SECONDS:
+            if changed < MIN_CHANGED_PIXELS and frame.seconds - self._reference[0] < MAX_STILL_SECONDS:
                 return True
         self._reference = frame.seconds, blurred, frame.size()
         return False
@@ -77,7 +80,7 @@ class DetectionScheduler:
         self, seconds: float, detections: np.ndarray, shape: tuple[int, ...], scale: float, moving: bool
     ) -> None:
         if moving:
-            self._moving_until = seconds + MOVING_SECONDS + 6 / self._settings.detections_per_second
+            self._moving_until = seconds + MOVING_SECONDS + FILE_BACKLOG / self._settings.detections_per_second
         if scale == 1:
             sure = detections[detections[:, 4] >= SURE_SCORE]
             shrunk = math.sqrt(self._settings.detector_pixels / (shape[0] * shape[1]))

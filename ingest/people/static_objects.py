@@ -19,7 +19,7 @@ MOVED_HEIGHTS = 0.3  # further than a detector's box jitters
 MIN_CHANGES, MIN_CHANGED_SHARE = 3, 0.12
 REMINDER_SECONDS = 3600  # a static object is published again after this long
 REMEMBERED = 64  # patches, of objects and of people
-STILL_SECONDS = 5.0  # people pause for less, so a shorter track is a thing only if it was there this long before
+STILL_SECONDS = 5.0  # people pause for less, so a shorter track is an object only if it was there this long before
 SNAPSHOT_SECONDS, SNAPSHOTS, SNAPSHOT_WIDTH = 30.0, 4, 640  # the background images that are kept
 
 
@@ -50,7 +50,7 @@ class StaticPatch:
 
 @dataclass
 class MotionEvidence:
-    """Whether a track has moved. Someone who walks in front of a thing does not move it."""
+    """Whether a track has moved. Someone who walks in front of an object does not move it."""
 
     patch: StaticPatch  # since it last changed
     has_travelled: bool = False

@@ -28,7 +28,7 @@ class LogProbe:
         while not stop.wait(PROBE_SECONDS):
             try:
                 if self._is_suspect:
-                    self._log.put(Topic.SEARCHES, uuid.uuid4().hex, None)
+                    self._log.put(Topic.AUDIT, uuid.uuid4().hex, None)
                     self._is_suspect = False
                 self._log.lag(Topic.SITE, {})
                 self._answered_at = time.monotonic()

@@ -79,7 +79,7 @@ def _add_finding(router: APIRouter, node: Node) -> None:
     @router.post("/search")
     def search(
         token: Viewer, form: Annotated[schemas.SearchForm, Form(media_type="multipart/form-data")]
-    ) -> schemas.SearchAnswer:
+    ) -> schemas.SearchResponse:
         """The clusters that look most like one person, best first. A whole frame gets 422, with the `people` in it."""
         if sum(map(bool, (form.image, form.cluster, form.identity))) != 1 or len(form.box) not in (0, len(form.image)):
             raise BadRequest("Give `image` (with a `box` for each, or none), or `cluster`, or `identity`.")
@@ -101,7 +101,7 @@ def _add_finding(router: APIRouter, node: Node) -> None:
             rejected=form.rejected,
             detail=detail,
         )
-        return schemas.SearchAnswer(model, verdict, matches, by_person(matches), node.settings.false_match_rate)
+        return schemas.SearchResponse(model, verdict, matches, by_person(matches), node.settings.false_match_rate)
 
     @router.post("/people")
     def people(_: Viewer, form: Annotated[schemas.FrameForm, Form(media_type="multipart/form-data")]) -> schemas.People:

@@ -15,7 +15,7 @@ from ..search.person_cropper import DetectedPerson
 from ..search.results import ClusterView, Match, Person, SearchVerdict
 
 MAX_PICTURES = 16
-MAX_ANSWERED = 400
+MAX_FEEDBACK = 400
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Reason = Annotated[str, Field(max_length=MAX_REASON_CHARACTERS, description="Kept in the audit log")]
@@ -49,8 +49,8 @@ class SearchForm(Listing):
     camera: str = Field("", max_length=200, description="The camera that took the pictures, if it is the site's")
     cluster: Name | None = None
     identity: Name | None = None
-    confirmed: list[Name] = Field([], max_length=MAX_ANSWERED, description="Clusters that are this person")
-    rejected: list[Name] = Field([], max_length=MAX_ANSWERED, description="Clusters that are someone else")
+    confirmed: list[Name] = Field([], max_length=MAX_FEEDBACK, description="Clusters that are this person")
+    rejected: list[Name] = Field([], max_length=MAX_FEEDBACK, description="Clusters that are someone else")
 
 
 class FrameForm(_Strict):
@@ -93,7 +93,7 @@ class ModelResponse:
 
 
 @dataclass(frozen=True)
-class SearchAnswer(ModelResponse):
+class SearchResponse(ModelResponse):
     verdict: SearchVerdict
     matches: list[Match]
     people: list[Person]

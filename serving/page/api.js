@@ -14,7 +14,7 @@
  * @property {boolean | null} [confirmed]
  */
 /** @typedef {{identity: string | null, likely: boolean, clusters: string[]}} Person */
-/** @typedef {{verdict: "likely" | "possible" | "none", matches: Sighting[], people: Person[]}} SearchAnswer */
+/** @typedef {{verdict: "likely" | "possible" | "none", matches: Sighting[], people: Person[]}} SearchResponse */
 /** @typedef {{first: string, second: string, same: boolean}} Answer */
 /** @typedef {{box: string, picture: string}} DetectedPerson */
 /** @typedef {{time: number, passed: boolean, reason: string, scores: Record<string, number>}} GateVerdict */

@@ -18,7 +18,7 @@ import {
 } from "./parts.js";
 import { showSite } from "./site.js";
 
-/** @import { Answer, DetectedPerson, Person, SearchAnswer, Sighting, Site } from "./api.js" */
+/** @import { Answer, DetectedPerson, Person, SearchResponse, Sighting, Site } from "./api.js" */
 /**
  * @typedef {object} Query Pictures with their boxes, or a cluster; neither before the first search.
  * @property {File[]} files
@@ -169,7 +169,7 @@ async function search(turn) {
     body.append("box", query.boxes[place] || "auto");
   });
   try {
-    /** @type {SearchAnswer} */
+    /** @type {SearchResponse} */
     const answer = await read("search", { method: "POST", body });
     if (turn === latest) showMatches(answer);
   } catch (error) {
@@ -197,7 +197,7 @@ function offer(message, people, image) {
   say(message);
 }
 
-/** @type {(answer: SearchAnswer) => void} */
+/** @type {(answer: SearchResponse) => void} */
 function showMatches(answer) {
   matches = answer.matches;
   const byId = new Map(matches.map((each) => [each.cluster, each]));
@@ -232,7 +232,7 @@ function showMatches(answer) {
   say(verdictInWords(answer));
 }
 
-/** @type {(answer: SearchAnswer) => string} */
+/** @type {(answer: SearchResponse) => string} */
 function verdictInWords({ verdict, matches }) {
   if (!matches.length) return `Nobody was seen${where()}.`;
   if (verdict === "likely") return `This person was likely seen${where()}. Check the pictures before you rely on it.`;

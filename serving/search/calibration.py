@@ -25,7 +25,7 @@ SAMPLE = 5000  # the newest clusters, which trial searches run among
 FOLD_CLUSTERS = 500  # of each fold, besides: a trainer that is behind has not seen the newest
 COHORT = 2048  # of those, which every query is also compared with
 MIN_PEOPLE, MIN_TRIALS = 4, 12  # with fewer people or searches, nothing is calibrated
-MIN_PRESENT_TRIALS = 40  # with fewer, no level is set for `none`
+MIN_GENUINE_TRIALS = 40  # with fewer, no level is set for `none`
 MISS_RATE = 0.05  # of searches for someone who is there, that may be told `none`
 # Someone who was seen once is far harder to find than a regular. Linking cannot count such people, as it joins many to
 # look-alikes, but they show as lone sightings. Over this range of those, `none` comes to allow for them.
@@ -33,13 +33,14 @@ LONE_SHARES, SAME_VISIT_SECONDS = (0.12, 0.25), 60
 # An impostor's best score is Gumbel distributed. Quartiles are fitted, as a few mistaken tracks can fill the top tenth.
 QUARTILES = (0.25, 0.5, 0.75)
 GUMBEL_QUARTILES = -np.log(-np.log(QUARTILES))
-# A few people show poorly how close a look-alike can come, but well how close the second most alike person comes. The
-# prior's mode lies this far above that, and has this scale, as shares of the vectors' spread about their mean.
-PRIOR_LEAD, PRIOR_SCALE = 0.06, 0.062
-LEAD_PER_INTERQUARTILE = 0.45  # or this share of all cosines' interquartile range, which training widens
-# Over this range the lead falls to this, as many look-alikes lie close together.
-CROWD_PEOPLE, CROWD_LEAD = (60, 200), 0.04
-PRIOR_PEOPLE = 25  # the prior above counts as much as this many trial people
+# The prior. A few people show poorly how close a look-alike can come, but well how close the second most alike person
+# comes. So its mode is that runner-up's score plus a gap. Sizes are shares of the vectors' total standard deviation.
+PRIOR_GAP = 0.06  # the gap
+PRIOR_SCALE = 0.062
+GAP_PER_INTERQUARTILE = 0.45  # the gap is at least this share of all cosines' interquartile range
+CROWD_GAP = 0.04  # the gap among many people, whose best look-alikes lie close together
+CROWD_PEOPLE = (60, 200)  # the range over which a site becomes such a crowd
+PRIOR_PEOPLE = 25  # the prior counts as much as this many trial people
 # Someone whose crops are often nearer another identity than their own is probably split between the two, and so is no
 # stranger to the rest. Their trials lose their weight as the share of such crops rises through this range.
 SPLIT_SHARES, MIN_TRUST = (0.1, 0.3), 0.02
@@ -69,7 +70,8 @@ class Calibration:
         """How often an absent person's best is this high, in a gallery of this size. NaN if that is not known."""
         if self.strangers is None:
             return np.full(len(normalised), np.nan)
-        # More people are more chances of a look-alike. More sightings of the same people add fewer.
+        # More people are more chances of a look-alike. More clusters of the same people add fewer, so this
+        # takes the geometric mean of the two growths.
         growth = max(clusters / self.clusters, 1)
         chances = np.sqrt(growth * np.clip(people / self.people, 1, growth))
         mode, scale = self.strangers
@@ -92,14 +94,14 @@ def calibrate(
     trials = list(
         run_trials(gallery, model, TrialGallery(sample, vectors, people, linking.constraints.separation.track))
     )
-    if len(trials) < MIN_PEOPLE or sum(len(each.absent) for each in trials) < MIN_TRIALS:
+    if len(trials) < MIN_PEOPLE or sum(len(each.impostor) for each in trials) < MIN_TRIALS:
         return Calibration()
 
     weights = _weights(trials)
     mode, scale = _fit_impostor_scores(trials, weights, vectors, int(people.max()) + 1)
-    present, none_below = [each.present for each in trials], None
-    if np.isfinite(np.concatenate(present)).sum() >= MIN_PRESENT_TRIALS:
-        levels = [_quantiles(each, weights, MISS_RATE) for each in (present, [each.present_once for each in trials])]
+    genuine, none_below = [each.genuine for each in trials], None
+    if np.isfinite(np.concatenate(genuine)).sum() >= MIN_GENUINE_TRIALS:
+        levels = [_quantiles(each, weights, MISS_RATE) for each in (genuine, [each.genuine_once for each in trials])]
         level = np.interp(_lone_share(sample, people), LONE_SHARES, levels)
         # Linked tracks are a person's easier ones, so the score must also be below most strangers'.
         none_below = float(min(level, mode + scale * GUMBEL_QUARTILES[1]))
@@ -127,16 +129,16 @@ def _fit_impostor_scores(
     trials: Sequence[TrialScores], weights: np.ndarray, vectors: np.ndarray, people: int
 ) -> tuple[float, float]:
     """The Gumbel distribution's mode and scale: fitted to the trials, and shrunk towards the prior."""
-    trust = np.interp([np.mean(each.absent > each.present) for each in trials], SPLIT_SHARES, (1, MIN_TRUST))
-    quartiles = _quantiles([each.absent for each in trials], weights * trust, QUARTILES)
+    trust = np.interp([np.mean(each.impostor > each.genuine) for each in trials], SPLIT_SHARES, (1, MIN_TRUST))
+    quartiles = _quantiles([each.impostor for each in trials], weights * trust, QUARTILES)
     scale = np.ptp(quartiles) / np.ptp(GUMBEL_QUARTILES)
     fitted = [quartiles[1] - scale * GUMBEL_QUARTILES[1], scale]
 
-    room, some = np.sqrt(vectors.var(0).sum()), vectors[:: 1 + len(vectors) // 300]
-    lead = max(PRIOR_LEAD * room, LEAD_PER_INTERQUARTILE * np.ptp(np.quantile(some @ some.T, QUARTILES)))
-    lead = np.interp(people, CROWD_PEOPLE, (lead, CROWD_LEAD * room))
-    usual = [_quantiles([each.runner_up for each in trials], weights * trust, 0.5) + lead, PRIOR_SCALE * room]
-    mode, scale = np.average([fitted, usual], 0, [trust.sum(), PRIOR_PEOPLE]).tolist()
+    total_std, some = np.sqrt(vectors.var(0).sum()), vectors[:: 1 + len(vectors) // 300]
+    gap = max(PRIOR_GAP * total_std, GAP_PER_INTERQUARTILE * np.ptp(np.quantile(some @ some.T, QUARTILES)))
+    gap = np.interp(people, CROWD_PEOPLE, (gap, CROWD_GAP * total_std))
+    prior = [_quantiles([each.runner_up for each in trials], weights * trust, 0.5) + gap, PRIOR_SCALE * total_std]
+    mode, scale = np.average([fitted, prior], 0, [trust.sum(), PRIOR_PEOPLE]).tolist()
     return mode, scale
 
 

@@ -18,9 +18,9 @@ from ...core.records import evenly_spaced
 
 # Chosen on sites made from Market-1501's training set, and on Terrace.
 TRIAL_PEOPLE, TRIAL_CROPS = 250, 1000  # at most, in all
-# The cohort offset is this many interquartile ranges among few people; among many, this share of the mean of this top
-# share of cosines.
-SPREAD_WEIGHT, CLOSEST_WEIGHT, CLOSEST_SHARE = 1.5, 0.5, 0.01
+SPREAD_WEIGHT = 1.5  # among few people, the cohort offset is this many interquartile ranges of the cosines
+CLOSEST_WEIGHT = 0.5  # among many, it is this share of the mean of the highest cosines
+CLOSEST_SHARE = 0.01  # of the cosines count as the highest
 FEW_AND_MANY_PEOPLE = (20, 200)  # over which it passes from the one to the other
 
 
@@ -38,15 +38,15 @@ class TrialGallery:
 class TrialScores:
     """One person's. Each array has the best normalised score of a search by each of some crops."""
 
-    absent: np.ndarray  # with all of their clusters taken out
+    impostor: np.ndarray  # with all of their clusters taken out
     runner_up: np.ndarray  # the same, for the second most alike person
-    present: np.ndarray  # with only the crop's own track taken out; NaN if they have no other
-    present_once: np.ndarray  # with one of those other tracks left, as for someone who was seen once
+    genuine: np.ndarray  # with only the crop's own track taken out; NaN if they have no other
+    genuine_once: np.ndarray  # with one of those other tracks left, as for someone who was seen once
     crops: int  # that they have in all
 
 
 @dataclass(frozen=True)
-class _Impostor:
+class _TrialPerson:
     embedder: Embedder
     rows: np.ndarray  # that the embedder never saw
     left_out: np.ndarray  # a mask of the rows that are not surely other people whom it knows
@@ -67,16 +67,16 @@ def cohort_offset(cosines: np.ndarray, people: int) -> float:
 
 
 def run_trials(gallery: Gallery, model: Embedder, sample: TrialGallery) -> Iterator[TrialScores]:
-    strangers = evenly_spaced(list(_strangers(gallery, model, sample)), TRIAL_PEOPLE)
-    crops_each, embedder, vectors = TRIAL_CROPS // max(len(strangers), 1), model, sample.vectors
+    trial_people = evenly_spaced(list(_unseen_people(gallery, model, sample)), TRIAL_PEOPLE)
+    crops_each, embedder, vectors = TRIAL_CROPS // max(len(trial_people), 1), model, sample.vectors
     rng = np.random.default_rng(0)
-    for stranger in strangers:
-        if stranger.embedder is not embedder:
-            embedder = stranger.embedder
+    for person_tried in trial_people:
+        if person_tried.embedder is not embedder:
+            embedder = person_tried.embedder
             found, vectors = FeatureCache(gallery, embedder).vectors(sample.infos)
             if len(found) < len(sample.infos):  # some have just gone
                 return
-        rows, others = stranger.rows, ~stranger.left_out
+        rows, others = person_tried.rows, ~person_tried.left_out
         clusters = [
             (row, gallery.get_by_number(sample.infos[row].number)) for row in evenly_spaced(rows.tolist(), crops_each)
         ]
@@ -84,15 +84,15 @@ def run_trials(gallery: Gallery, model: Embedder, sample: TrialGallery) -> Itera
         if not (crops and others.any()):
             continue
         cosines = embedder.queries([jpeg for _, jpeg in crops]) @ vectors.T
-        absent = np.array([_best_two(each, others, sample.people) for each in cosines])
-        present = np.full((len(crops), 2), np.nan)
+        impostor = np.array([_best_two(each, others, sample.people) for each in cosines])
+        genuine = np.full((len(crops), 2), np.nan)
         for place, (row, _) in enumerate(crops):
             again = (sample.people == sample.people[row]) & (sample.tracks != sample.tracks[row])
             if len(tracks := sample.tracks[again]):
                 once = sample.tracks == tracks[rng.integers(len(tracks))]
-                present[place] = [_best_two(cosines[place], others | own, sample.people)[0] for own in (again, once)]
+                genuine[place] = [_best_two(cosines[place], others | own, sample.people)[0] for own in (again, once)]
         seen = sum(sample.infos[row].crops for row in rows)
-        yield TrialScores(absent[:, 0], absent[:, 1], present[:, 0], present[:, 1], seen)
+        yield TrialScores(impostor[:, 0], impostor[:, 1], genuine[:, 0], genuine[:, 1], seen)
 
 
 def _best_two(cosines: np.ndarray, searched: np.ndarray, people: np.ndarray) -> tuple[float, float]:
@@ -102,13 +102,13 @@ def _best_two(cosines: np.ndarray, searched: np.ndarray, people: np.ndarray) -> 
     return cosines[best] - offset, (others.max() if len(others) else cosines[best]) - offset
 
 
-def _strangers(gallery: Gallery, model: Embedder, sample: TrialGallery) -> Iterator[_Impostor]:
+def _unseen_people(gallery: Gallery, model: Embedder, sample: TrialGallery) -> Iterator[_TrialPerson]:
     """People who came after the model was made, and then those who are mostly in one of its folds."""
     is_new = np.array([each.number for each in sample.infos]) >= gallery.first_published_after(model.created)
     people = group_indices(sample.people)
     for person, rows in enumerate(people):
         if is_new[rows].all():
-            yield _Impostor(model, rows, sample.people == person)
+            yield _TrialPerson(model, rows, sample.people == person)
     # Cross-validation puts all that was trained on in some fold. Otherwise any earlier cluster may have been.
     in_a_fold = {name for fold in model.folds if fold.head for name in fold.clusters}
     is_known = np.array([each.id in in_a_fold for each in sample.infos]) if in_a_fold else ~is_new
@@ -119,4 +119,4 @@ def _strangers(gallery: Gallery, model: Embedder, sample: TrialGallery) -> Itera
             if 2 * held[rows].sum() > is_known[rows].sum():
                 # A fold's own head stands in for one that knows the whole gallery, so its other strangers are left out.
                 left_out = (sample.people == person) | (held & (fold.head is not None))
-                yield _Impostor(embedder, rows[(held | is_new)[rows]], left_out)
+                yield _TrialPerson(embedder, rows[(held | is_new)[rows]], left_out)

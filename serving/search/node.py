@@ -45,7 +45,7 @@ class Node:
     """One node keeps a data folder's index. While a server does, other nodes there only read it.
 
     Args:
-        lasting: this node is a server. Other nodes take turns, so each sees the gallery caught up, and they only
+        is_server: this node is a server. Other nodes take turns, so each sees the gallery caught up, and they only
             hide what has expired.
         other_spaces: embedding spaces to index besides appearance, by name.
     """
@@ -125,10 +125,10 @@ class Node:
         self.known([*confirmed, *rejected])
         self.require_cameras(cluster_filter.cameras)
         with metrics.SEARCH_SECONDS.time():
-            space = self.spaces[query.space].current  # read once, as a swap may come at any time
-            model = space.model
+            index = self.spaces[query.space].current  # read once, as a swap may come at any time
+            model = index.model
             vector, is_blank = query.embed(model)
-            searcher = Searcher(space, self.gallery, self._identity_map, self.answers, self.settings.false_match_rate)
+            searcher = Searcher(index, self.gallery, self._identity_map, self.answers, self.settings.false_match_rate)
             hits, verdict = searcher.search(
                 SearchRequest(vector, cluster_filter, confirmed, rejected, is_blank), limit, offset
             )

@@ -15,12 +15,14 @@ NEAREST = 256  # clusters that decide which identities and neighbours take part
 EXPANDED_IDENTITIES = 48  # the nearest identities, whose other members become candidates too
 WHOLE_IDENTITIES = 4  # the best ones, whose members are all ranked
 MAX_MEMBERS, SAMPLED_MEMBERS = 10_000, 64  # taken from each of those, and from each of the rest
-CONTEXT_WEIGHT = 0.7  # of a score; the rest is the cluster's own cosine
+CENTROID_WEIGHT = 0.7  # of a score; the rest is the cluster's own cosine
 NEIGHBOURS = 10  # that stand in for the identity of a cluster which has none yet
 # An identity is likely as a whole only if, without its best hit, it still scores this share of that hit...
 SUPPORT = 0.35
 OWN_SHARE = 0.1  # ...and then only those members that score this share themselves
-ANSWER_WEIGHT = 0.1  # added to the score of an identity that is all confirmed, and taken from one that is all rejected
+FEEDBACK_WEIGHT = (
+    0.1  # added to the score of an identity that is all confirmed, and taken from one that is all rejected
+)
 REJECTED_WEIGHT = 1.0  # of the margin by which a cluster is nearer a rejected one than any confirmed one
 
 
@@ -76,24 +78,42 @@ def find_candidates(
     is_confirmed, is_rejected, is_core = (np.isin(numbers, each) for each in (confirmed, rejected, core))
 
     counted = (is_core & ~is_rejected) | (np.bincount(groups)[groups] == 1)
-    sums = sum_by(groups, vectors * counted[:, None])
-    context = (l2_normalise(sums) @ query)[groups]
-    best = np.lexsort((-np.where(counted, cosines, -2), groups))[np.unique(np.sort(groups), return_index=True)[1]]
-    support = (l2_normalise(sums - vectors[best]) @ query)[groups]
+    centroid_cosines, support = _identity_cosines(query, vectors, cosines, groups, counted)
     is_near = np.isin(numbers, near) & ~is_rejected
     unrefined = is_near & (codes == NONE)
     if unrefined.any():
-        context[unrefined] = _with_neighbours(vectors[unrefined], vectors[is_near]) @ query
-    scores = CONTEXT_WEIGHT * context + (1 - CONTEXT_WEIGHT) * cosines
-
+        centroid_cosines[unrefined] = _with_neighbours(vectors[unrefined], vectors[is_near]) @ query
+    scores = CENTROID_WEIGHT * centroid_cosines + (1 - CENTROID_WEIGHT) * cosines
     if is_confirmed.any() or is_rejected.any():
-        yes, no = (np.bincount(groups, each)[groups] for each in (is_confirmed, is_rejected))
-        scores += ANSWER_WEIGHT * (yes - no) / np.maximum(yes + no, 1)
-        like_yes, like_no = ((vectors @ vectors[each].T).max(1, initial=-1) for each in (is_confirmed, is_rejected))
-        doubt = (like_no - np.maximum(like_yes, cosines)).clip(0)
-        scores -= REJECTED_WEIGHT * doubt
-        cosines = np.where((doubt > 0) & (no > 0), cosines - doubt, cosines)
+        scores, cosines = _with_feedback(scores, cosines, vectors, groups, is_confirmed, is_rejected)
     return Candidates(numbers, groups, cosines, scores.clip(-1, 1), allowed, support)
+
+
+def _identity_cosines(
+    query: np.ndarray, vectors: np.ndarray, cosines: np.ndarray, groups: np.ndarray, counted: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, the query's cosine with the centroid of its group's counted rows; and that without the best row."""
+    sums = sum_by(groups, vectors * counted[:, None])
+    by_group_best_first = np.lexsort((-np.where(counted, cosines, -np.inf), groups))
+    best = by_group_best_first[np.unique(np.sort(groups), return_index=True)[1]]
+    return (l2_normalise(sums) @ query)[groups], (l2_normalise(sums - vectors[best]) @ query)[groups]
+
+
+def _with_feedback(
+    scores: np.ndarray,
+    cosines: np.ndarray,
+    vectors: np.ndarray,
+    groups: np.ndarray,
+    is_confirmed: np.ndarray,
+    is_rejected: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Scores and cosines after relevance feedback."""
+    yes, no = (np.bincount(groups, each)[groups] for each in (is_confirmed, is_rejected))
+    scores += FEEDBACK_WEIGHT * (yes - no) / np.maximum(yes + no, 1)
+    like_yes, like_no = ((vectors @ vectors[each].T).max(1, initial=-1) for each in (is_confirmed, is_rejected))
+    penalty = (like_no - np.maximum(like_yes, cosines)).clip(0)
+    scores -= REJECTED_WEIGHT * penalty
+    return scores, np.where((penalty > 0) & (no > 0), cosines - penalty, cosines)
 
 
 def _with_neighbours(vectors: np.ndarray, among: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from .results import SearchVerdict
 from .versioned_index import VersionedIndex
 
 SAME_SEARCH_MARGIN = 0.15  # two clusters whose scores are this close fit a query about equally; heuristic
-MAX_ANSWERED = 2000  # likely matches whose stored answers are looked up
+MAX_ANSWER_LOOKUPS = 2000  # likely matches whose stored answers are looked up
 
 
 @dataclass(frozen=True)
@@ -99,21 +99,32 @@ class Searcher:
     def _with_stored_answers(self, result: _Scored, same: set[str], different: set[str]) -> tuple[set[str], set[str]]:
         """Adds what has been answered of the likely matches. Where answers conflict, the better match's stands."""
         found = result.found
-        rows = np.flatnonzero(result.likely)[np.argsort(-found.scores[result.likely], kind="stable")][:MAX_ANSWERED]
+        rows = np.flatnonzero(result.likely)[np.argsort(-found.scores[result.likely], kind="stable")][
+            :MAX_ANSWER_LOOKUPS
+        ]
         names = {each.number: each.id for each in self.gallery.by_numbers(found.numbers[rows].tolist())}
 
         def sought_instead(name: str) -> list[str]:
             """Who was being looked for when this one was rejected, and fits this query about as well."""
-            if not (sought := self.answers.rejected_for(name) - different):
+            sought = self.answers.rejected_for(name) - different
+            if not sought:
                 return []
             numbers = {each.id: each.number for each in self.gallery.by_ids({name, *sought})}
-            scores = {each: found.scores[found.numbers == numbers[each]].max(initial=-2) for each in numbers}
-            return [each for each in sought if scores.get(each, -2) > scores.get(name, 2) - SAME_SEARCH_MARGIN]
+            scores = {each: found.scores[found.numbers == numbers[each]].max(initial=-np.inf) for each in numbers}
+            least = scores.get(name, np.inf) - SAME_SEARCH_MARGIN
+            return [each for each in sought if scores.get(each, -np.inf) > least]
+
+        def was_rejected_in_this_search(name: str) -> bool:
+            """Someone looked for A, and rejected B. A query that fits both equally is taken to be for A again.
+
+            That does not hold if A was in turn rejected for someone who fits as well.
+            """
+            return any(not sought_instead(other) for other in sought_instead(name))
 
         for name in [names[number] for number in found.numbers[rows].tolist() if number in names]:
             if name not in self.answers or name in same or name in different:
                 continue
-            if any(not sought_instead(other) for other in sought_instead(name)):  # so this is that search again
+            if was_rejected_in_this_search(name):
                 different = different | (self.answers.implied([name], same)[0] - same)
             else:
                 more, others = self.answers.implied([name], different)
@@ -147,7 +158,11 @@ class Searcher:
 
 
 def _verdict(hits: list[Hit], is_unlike_anyone: bool) -> SearchVerdict:
-    """`is_unlike_anyone` means that the best score is below what a person who is present nearly always reaches."""
+    """`likely` if any match is, by `_mark_likely` or by an answer; such matches are ranked first.
+
+    `none` if nothing is listed, the query is blank, or its best score is below what someone present nearly always
+    reaches. The last two are `is_unlike_anyone`. Otherwise `possible`.
+    """
     if hits and hits[0].likely:
         return "likely"
     return "none" if is_unlike_anyone or not hits else "possible"

@@ -77,7 +77,7 @@ def test_it_opens_whole(released, settings, name):
         assert list(log.table(Topic.CLUSTERS, Cluster).values()) == clusters[1:]
         assert (log.retention_seconds(), len(read_answers(log))) == (90 * 86400, 1)
         assert publish_clusters(log, clusters[:1]) == 0
-        assert next(iter(log.table(Topic.SEARCHES, AuditEntry).values())).action == "erase"
+        assert next(iter(log.table(Topic.AUDIT, AuditEntry).values())).action == "erase"
         (tokens := Tokens(log)).refresh()
         assert tokens.owner(made["token"]).name == "alice"
         assert train(log, settings, once=True).pool == 23

@@ -81,7 +81,7 @@ def test_an_operator_signs_in_searches_with_a_frame_filters_answers_and_exports(
             page.get_by_role("button", name=name).click()
         files[name] = download.value.path().read_text("utf-8-sig")
     assert [row["camera"] for row in csv.DictReader(files["Export CSV"].splitlines())] == [f"'{NAME}"]
-    assert [(each.action, each.reason) for each in log.table(Topic.SEARCHES, AuditEntry).values()][-1] == (
+    assert [(each.action, each.reason) for each in log.table(Topic.AUDIT, AuditEntry).values()][-1] == (
         "export",
         "<i>lost</i> child",
     )

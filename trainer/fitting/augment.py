@@ -13,9 +13,9 @@ from .hashing import picture_hash
 # Heuristic values, checked on Market-1501's training set and Terrace.
 SHIFT = 0.05  # the largest, as a share of the height
 # The means and standard deviations of a jittered box's width and height.
-REFRAMED_LOG_SCALE = ((0.1, 0.03), (0.15, 0.06))
-REFRAMED_SHIFT = (0.07, 0.03)  # the standard deviations of its centre, as shares of the width and height
-RELIGHTING = 0.15  # the standard deviation of the log gain
+BOX_JITTER_LOG_SCALE = ((0.1, 0.03), (0.15, 0.06))
+BOX_JITTER_SHIFT = (0.07, 0.03)  # the standard deviations of its centre, as shares of the width and height
+COLOUR_JITTER = 0.15  # the standard deviation of the log gain
 GREY_TOLERANCE = 4  # of 255; a crop whose channels never differ by more has no colour
 MIN_SHARE_WITH_PAIRS = 0.2  # of the clusters; if fewer have two crops, second views are made
 ERASE_CHANCE = 0.5  # as in the random erasing paper
@@ -33,8 +33,8 @@ def shift(crop: np.ndarray, rng: np.random.Generator, mirror: bool) -> np.ndarra
 def jitter_box(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """As another detector or a user would draw the box: looser or tighter, off centre, and perhaps mirrored."""
     size = np.array(crop.shape[1::-1])
-    scale = np.exp(rng.normal(*REFRAMED_LOG_SCALE)) * [rng.choice([-1, 1]), 1]
-    matrix = np.column_stack([np.diag(scale), size * ((1 - scale) / 2 + rng.normal(0, REFRAMED_SHIFT))])
+    scale = np.exp(rng.normal(*BOX_JITTER_LOG_SCALE)) * [rng.choice([-1, 1]), 1]
+    matrix = np.column_stack([np.diag(scale), size * ((1 - scale) / 2 + rng.normal(0, BOX_JITTER_SHIFT))])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return cv2.warpAffine(crop, matrix, size.tolist(), flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
@@ -42,7 +42,7 @@ def jitter_box(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def jitter_colour(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """As another camera's exposure and white balance would."""
     has_colour = np.ptp(crop, axis=2).max() > GREY_TOLERANCE  # a night camera's picture stays grey
-    gains = np.exp(RELIGHTING * (rng.normal() + has_colour * rng.normal(size=3) / 4))
+    gains = np.exp(COLOUR_JITTER * (rng.normal() + has_colour * rng.normal(size=3) / 4))
     return cv2.transform(crop, np.diag(gains))
 
 

@@ -1,4 +1,7 @@
-"""Sampling TCP's batches. `Separation.may_be_negatives` is the rule that keeps a batch's clusters apart."""
+"""Sampling TCP's batches.
+
+The rule that keeps a batch's clusters apart is `Separation.may_be_negatives`, in core/linking/separation.py.
+"""
 
 import numpy as np
 
@@ -36,7 +39,7 @@ class BatchSampler:
         return np.concatenate(
             [
                 self._unlabelled(settings.clusters_per_batch * times_larger),
-                training_set.unlabelled + self._rng.choice(len(training_set.labels), labelled, replace=False),
+                training_set.unlabelled_count + self._rng.choice(len(training_set.labels), labelled, replace=False),
             ]
         )
 

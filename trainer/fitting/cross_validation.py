@@ -22,7 +22,7 @@ from .training_set import TrainingSet
 
 # Chosen on sites made from Market-1501's training set, and on Terrace.
 FOLDS = 4
-REFRAMED_CROPS, MAX_VIEWS = 1500, 3  # jittered copies in all, and of any one crop
+JITTERED_CROPS, MAX_VIEWS = 1500, 3  # jittered copies in all, and of any one crop
 
 
 def cross_validated(
@@ -35,26 +35,24 @@ def cross_validated(
 ) -> Embedder:
     """`people` has each cluster's person by the loose threshold, so that nobody is in two folds."""
     views = with_augmented_views(clusters, settings.crop_gap_seconds)
-    pool, features = (
-        TrainingSet(views, LabelledCrops(), settings.cluster_gap_seconds, None, answers),
-        features_of(views),
-    )
+    pool = TrainingSet(views, LabelledCrops(), settings.cluster_gap_seconds, None, answers)
+    features = features_of(views)
     rng = np.random.default_rng(settings.seed)
     labels = make_pseudo_labels(
         pool, quick_embeddings(pool, features, None, settings), settings, rng, IDENTITY_THRESHOLD
     )
     # A few people show little of how a picture can vary, and a query's box is never drawn as the detector's was.
-    reframed = np.array(evenly_spaced([*range(pool.unlabelled)] * MAX_VIEWS, REFRAMED_CROPS))
+    jittered = np.array(evenly_spaced([*range(pool.unlabelled_count)] * MAX_VIEWS, JITTERED_CROPS))
     size = base.backbone.height, base.backbone.width
     nuisance = (
-        base.backbone([jitter_box(resize_crop(pool.jpegs[crop], *size), rng) for crop in reframed]) - features[reframed]
+        base.backbone([jitter_box(resize_crop(pool.jpegs[crop], *size), rng) for crop in jittered]) - features[jittered]
     )
 
     def head_without(held: np.ndarray) -> Head:
         rest = TrainingSet([each for each, out in zip(views, held) if not out], LabelledCrops(), 0)
         crops = ~held[pool.cluster_of]
         theirs = numbered(labels[crops].tolist())
-        return fit_closed_form(rest, features[crops], theirs, nuisance[crops[reframed]], settings)
+        return fit_closed_form(rest, features[crops], theirs, nuisance[crops[jittered]], settings)
 
     # People are dealt out from the most seen, so that the folds are of a size.
     fold_of = np.argsort(np.argsort(-np.bincount(people), kind="stable"))[people] % FOLDS

@@ -26,8 +26,8 @@ PARTIAL_WHITENING = 0.1  # a direction with ten times the mean variance has it h
 FEW_AND_MANY_PEOPLE = (60, 200)  # over which that fades out
 PROJECTION_COLUMN_NORM = 0.6  # the learning rate is set for this
 LEARNING_RATE = 3e-4  # AdamW's, for the projection
-ROUNDS = 2  # of descent, with new pseudo-labels after each
-STEPS_PER_ROUND = 80
+DESCENT_PHASES = 2  # of descent, with new pseudo-labels after each
+STEPS_PER_PHASE = 80
 MAX_DROPOUT = 0.1  # the cap on `dropout`, as so few steps overfit little
 BATCH_FACTOR = 2  # steps are cheap here, so batches are larger
 
@@ -41,35 +41,41 @@ def fit_head(
     in_time: Callable[[], bool],
 ) -> tuple[Head, PseudoLabels]:
     """The head to serve, and the next pseudo-labels. `trained` is the projection learnt with the backbone, if any."""
-    head, standard = _start(training_set, features, settings)
+    head, standardised = _start(training_set, features, settings)
     start = head.projection
 
     def pseudo_labels_by(projection: np.ndarray) -> PseudoLabels:
-        vectors = l2_normalise(standard @ projection)
+        vectors = l2_normalise(standardised @ projection)
         return PseudoLabels(training_set, make_pseudo_labels(training_set, vectors, settings, rng), vectors)
 
     def whitened_by(people: np.ndarray) -> np.ndarray:
-        return _whitening(standard, np.concatenate([people, people.max(initial=-1) + 1 + training_set.labels]), start)
+        return _whitening(
+            standardised, np.concatenate([people, people.max(initial=-1) + 1 + training_set.labels]), start
+        )
 
     if trained is not None:
         # A projection trained with the backbone overfits the pool's people, and one in closed form underfits.
         served = trained
         if settings.whiten:
             people = pseudo_labels_by(trained).people
-            served = _partly_whitened(standard, _blend(standard, trained, whitened_by(people)), training_set, people)
+            served = _partly_whitened(
+                standardised, _blend(standardised, trained, whitened_by(people)), training_set, people
+            )
         people = pseudo_labels_by(served).people
-        return replace(head, projection=served), PseudoLabels(training_set, people, l2_normalise(standard @ trained))
+        return replace(head, projection=served), PseudoLabels(
+            training_set, people, l2_normalise(standardised @ trained)
+        )
 
     projection, people = start, training_set.separation.track[training_set.cluster_of]
-    for done in range(WHITENING_ROUNDS * settings.whiten):
+    for done in range(WHITENING_ROUNDS if settings.whiten else 0):
         if done and not in_time():
             break
         projection = whitened_by(pseudo_labels_by(projection).people if done else people)
     pseudo_labels = pseudo_labels_by(projection)
-    for _ in range(ROUNDS):
+    for _ in range(DESCENT_PHASES):
         if in_time():
             projection = _train_projection(
-                torch.from_numpy(standard), projection, pseudo_labels, settings, rng, in_time
+                torch.from_numpy(standardised), projection, pseudo_labels, settings, rng, in_time
             )
             pseudo_labels = pseudo_labels_by(projection)
     return replace(head, projection=projection), pseudo_labels
@@ -84,22 +90,22 @@ def fit_closed_form(
         people: each crop's pseudo-label.
         nuisance: changes of features that leave the person the same.
     """
-    head, standard = _start(training_set, features, settings)
-    residuals, changes = _residuals(standard, people), torch.from_numpy(nuisance / head.spreads[-1])
+    head, standardised = _start(training_set, features, settings)
+    residuals, changes = _residuals(standardised, people), torch.from_numpy(nuisance / head.spreads[-1])
     within = residuals.T @ residuals / len(residuals) + changes.T @ changes / max(len(changes), 1)
     # The directions between a few people would tell no stranger from them, so those between tracks are kept.
     tracks = training_set.separation.track[training_set.cluster_of]
-    return replace(head, projection=_projection(standard, tracks, within, FEW_PEOPLE_SHRINKAGE, head.projection))
+    return replace(head, projection=_projection(standardised, tracks, within, FEW_PEOPLE_SHRINKAGE, head.projection))
 
 
 def quick_embeddings(
     training_set: TrainingSet, features: np.ndarray, trained: np.ndarray | None, settings: Settings
 ) -> np.ndarray:
     """Embeddings of the crops that are quick to make, and need no pseudo-labels."""
-    head, standard = _start(training_set, features, settings)
+    head, standardised = _start(training_set, features, settings)
     if trained is None:
-        trained = _whitening(standard, training_set.separation.track[training_set.cluster_of], head.projection)
-    return l2_normalise(standard @ trained)
+        trained = _whitening(standardised, training_set.separation.track[training_set.cluster_of], head.projection)
+    return l2_normalise(standardised @ trained)
 
 
 def _start(training_set: TrainingSet, features: np.ndarray, settings: Settings) -> tuple[Head, np.ndarray]:
@@ -109,9 +115,9 @@ def _start(training_set: TrainingSet, features: np.ndarray, settings: Settings) 
     return head, head.standardise(features, training_set.cameras)
 
 
-def _blend(standard: np.ndarray, *projections: np.ndarray) -> np.ndarray:
+def _blend(standardised: np.ndarray, *projections: np.ndarray) -> np.ndarray:
     """One projection whose cosines are about the mean of theirs."""
-    sample = standard[:: 1 + len(standard) // 4000]
+    sample = standardised[:: 1 + len(standardised) // 4000]
     both = np.hstack([each / np.linalg.norm(sample @ each, axis=1).mean() for each in projections])
     vectors = (sample @ both).astype(np.float64)
     main = np.linalg.eigh(vectors.T @ vectors)[1][:, -projections[0].shape[1] :]
@@ -119,7 +125,7 @@ def _blend(standard: np.ndarray, *projections: np.ndarray) -> np.ndarray:
 
 
 def _partly_whitened(
-    standard: np.ndarray, projection: np.ndarray, training_set: TrainingSet, people: np.ndarray
+    standardised: np.ndarray, projection: np.ndarray, training_set: TrainingSet, people: np.ndarray
 ) -> np.ndarray:
     """Partly whitened, where there are few people.
 
@@ -127,9 +133,9 @@ def _partly_whitened(
     described by whom they resemble, so strangers look alike.
     """
     count = effective_count(people) + training_set.classes
-    vectors = l2_normalise(sum_by(training_set.cluster_of, standard[: training_set.unlabelled]) @ projection).astype(
-        np.float64
-    )
+    vectors = l2_normalise(
+        sum_by(training_set.cluster_of, standardised[: training_set.unlabelled_count]) @ projection
+    ).astype(np.float64)
     strength = np.interp(count, FEW_AND_MANY_PEOPLE, (PARTIAL_WHITENING, 0))
     if not len(vectors) or not strength:
         return projection
@@ -155,37 +161,37 @@ def _camera_statistics(
     return tuple(cameras), np.stack([*means, site_mean]), np.sqrt(np.stack([*variances, site_variance]) + floor)
 
 
-def _whitening(standard: np.ndarray, groups: np.ndarray, start: np.ndarray) -> np.ndarray:
+def _whitening(standardised: np.ndarray, groups: np.ndarray, start: np.ndarray) -> np.ndarray:
     """A projection that whitens the variation within `groups`."""
-    residuals, pairs = _residuals(standard, groups), max(len(groups) - groups.max() - 1, 1)
+    residuals, pairs = _residuals(standardised, groups), max(len(groups) - groups.max() - 1, 1)
     # The fewer the pairs, the less their covariance is believed.
-    shrinkage = max(WHITENING_SHRINKAGE, standard.shape[1] / pairs)
-    return _projection(standard, groups, residuals.T @ residuals / pairs, shrinkage, start)
+    shrinkage = max(WHITENING_SHRINKAGE, standardised.shape[1] / pairs)
+    return _projection(standardised, groups, residuals.T @ residuals / pairs, shrinkage, start)
 
 
 def _projection(
-    standard: np.ndarray, groups: np.ndarray, within: torch.Tensor, shrinkage: float, start: np.ndarray
+    standardised: np.ndarray, groups: np.ndarray, within: torch.Tensor, shrinkage: float, start: np.ndarray
 ) -> np.ndarray:
     """Damp what varies `within` a person, then keep the directions in which the groups differ most."""
     floor = shrinkage * float(within.diagonal().mean()) + 1e-3
     whiten = torch.linalg.inv(torch.linalg.cholesky(within + floor * torch.eye(len(within)))).T
-    spread = (_centres(standard, groups) * torch.from_numpy(np.bincount(groups)).sqrt()[:, None]) @ whiten
-    # With fewer groups than dimensions, the fixed random directions fill the rest.
+    spread = (_centres(standardised, groups) * torch.from_numpy(np.bincount(groups)).sqrt()[:, None]) @ whiten
+    # With fewer groups than dimensions, the fixed random directions fill the rest, at a tenth of the weight.
     spread = torch.cat([spread, torch.from_numpy(start).T * 0.1 * (spread.norm(dim=1).mean() + 1e-3)])
     projection = whiten @ torch.svd_lowrank(spread, start.shape[1])[2]
     return (projection * PROJECTION_COLUMN_NORM / projection.norm(dim=0).mean()).contiguous().numpy()
 
 
-def _residuals(standard: np.ndarray, groups: np.ndarray) -> torch.Tensor:
-    return torch.from_numpy(standard) - _centres(standard, groups)[groups]
+def _residuals(standardised: np.ndarray, groups: np.ndarray) -> torch.Tensor:
+    return torch.from_numpy(standardised) - _centres(standardised, groups)[groups]
 
 
-def _centres(standard: np.ndarray, groups: np.ndarray) -> torch.Tensor:
-    return torch.from_numpy(sum_by(groups, standard) / np.bincount(groups)[:, None].astype(np.float32))
+def _centres(standardised: np.ndarray, groups: np.ndarray) -> torch.Tensor:
+    return torch.from_numpy(sum_by(groups, standardised) / np.bincount(groups)[:, None].astype(np.float32))
 
 
 def _train_projection(
-    standard: torch.Tensor,
+    standardised: torch.Tensor,
     start: np.ndarray,
     pseudo_labels: PseudoLabels,
     settings: Settings,
@@ -194,8 +200,8 @@ def _train_projection(
 ) -> np.ndarray:
     projection = torch.tensor(start, requires_grad=True)
     optimiser = torch.optim.AdamW([projection], LEARNING_RATE)
-    loss_step = LossStep(pseudo_labels, settings, rng, standard.device)
-    for _ in range(min(STEPS_PER_ROUND, 5 + len(standard) // 10)):  # more would overfit a few crops
+    loss_step = LossStep(pseudo_labels, settings, rng, standardised.device)
+    for _ in range(min(STEPS_PER_PHASE, 5 + len(standardised) // 10)):  # a step for ten crops, or it would overfit
         if not in_time():
             break
         crops = loss_step.batches.draw(BATCH_FACTOR)
@@ -203,7 +209,7 @@ def _train_projection(
             break
         optimiser.zero_grad()
         loss_step.backward(
-            normalize(dropout(standard[crops], min(settings.dropout, MAX_DROPOUT)) @ projection), crops, "head"
+            normalize(dropout(standardised[crops], min(settings.dropout, MAX_DROPOUT)) @ projection), crops, "head"
         )
         optimiser.step()
     return projection.detach().numpy()

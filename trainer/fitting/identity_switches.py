@@ -1,4 +1,4 @@
-"""Identity switches: tracks that pass from one person to another are cut in two before they are learnt from."""
+"""Identity switches: a cluster that passes from one person to another is cut in two before it is learnt from."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ STRANGER_PAIRS = 20_000  # sampled to find that quantile
 
 def split_switches(training_set: TrainingSet, vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """For each unlabelled crop, whether it follows a switch: a point whose sides are as unlike as strangers."""
-    after_switch = np.zeros(training_set.unlabelled, bool)
+    after_switch = np.zeros(training_set.unlabelled_count, bool)
     threshold = _threshold(training_set, vectors, rng)
     for crops in group_indices(training_set.cluster_of):
         if len(crops) > 1:
@@ -24,7 +24,7 @@ def split_switches(training_set: TrainingSet, vectors: np.ndarray, rng: np.rando
 
 
 def _threshold(training_set: TrainingSet, vectors: np.ndarray, rng: np.random.Generator) -> float:
-    first, second = rng.integers(training_set.unlabelled, size=(2, STRANGER_PAIRS))
+    first, second = rng.integers(training_set.unlabelled_count, size=(2, STRANGER_PAIRS))
     track = training_set.separation.track[training_set.cluster_of]
     strangers = (vectors[first] * vectors[second]).sum(1)[track[first] != track[second]]
     neighbours = (vectors[:-1] * vectors[1:]).sum(1)[np.diff(training_set.cluster_of) == 0]

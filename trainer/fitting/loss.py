@@ -27,8 +27,10 @@ class TCPLoss(nn.Module):
     def __init__(self, training_set: TrainingSet, people: np.ndarray, vectors: np.ndarray, settings: Settings) -> None:
         super().__init__()
         self._training_set, self._settings = training_set, settings
-        classes, unlabelled = training_set.classes, training_set.unlabelled
-        cameras = training_set.separation.camera[training_set.cluster_of] * settings.camera_aware
+        classes, unlabelled = training_set.classes, training_set.unlabelled_count
+        cameras = training_set.separation.camera[training_set.cluster_of]
+        if not settings.camera_aware:
+            cameras = np.zeros_like(cameras)
         centroid_of = numbered(list(zip(people.tolist(), cameras.tolist())))
         firsts = np.unique(centroid_of, return_index=True)[1]
         self._column_of = np.concatenate([classes + centroid_of, training_set.labels])
@@ -60,7 +62,7 @@ class TCPLoss(nn.Module):
         return loss
 
     def anchor_cosine(self) -> float:
-        """Section 2: how well the learnt anchors point at their people's centroids."""
+        """The TCP paper's section 2: how well the learnt anchors point at their people's centroids."""
         anchors = self.tcp.anchors.detach()
         return float((normalize(anchors) * normalize(self.sums[: len(anchors)])).sum(1).mean())
 
@@ -72,7 +74,7 @@ class TCPLoss(nn.Module):
         present = (crops_in > 0) | (self._camera == 0)
         same = self._person[columns, None] == self._person
         positives, negatives = same & present, ~same & present
-        unlabelled = rows[crops < training_set.unlabelled]
+        unlabelled = rows[crops < training_set.unlabelled_count]
         if self._settings.leave_one_out:
             positives[unlabelled, columns[unlabelled]] = crops_in[columns[unlabelled]] > 1
 
@@ -86,7 +88,7 @@ class TCPLoss(nn.Module):
         # Staff pass all day, so time alone does not make two people. Two labels always do.
         directions = normalize(self.sums)
         alike = (directions[self._tensor(columns)] @ directions.T > self._same_person_cosine).cpu().numpy()
-        alike[np.ix_(crops >= training_set.unlabelled, self._camera == 0)] = False
+        alike[np.ix_(crops >= training_set.unlabelled_count, self._camera == 0)] = False
         self.conflicts.append(bool((alike & ~same)[:, columns].any()))
         return positives, negatives & ~alike
 
@@ -99,16 +101,18 @@ class TCPLoss(nn.Module):
         negatives, which makes scores comparable across cameras. With one camera both are the paper's.
         """
         peak = logits.detach().amax(1, keepdim=True)
-        odds = (logits - peak).exp() * self._tensor(negatives)
-        by_camera = odds.new_zeros(len(odds), self._camera.max() + 1).index_add(1, self._tensor(self._camera), odds)
+        exps = (logits - peak).exp() * self._tensor(negatives)  # crops x columns
+        # Crops x (the anchors, then each camera): the sum over those negatives.
+        by_camera = exps.new_zeros(len(exps), self._camera.max() + 1).index_add(1, self._tensor(self._camera), exps)
+        # The softmax's denominators: in column 0 over all negatives, and then over each camera's and the anchors.
         against = torch.cat([by_camera.sum(1, keepdim=True), by_camera[:, 1:] + by_camera[:, :1]], 1)
 
         rows, matched = np.nonzero(positives)
         own = matched == columns[rows]
-        weights = np.where(own, 1, 1 / np.bincount(rows, ~own, len(columns)).clip(1)[rows])
-        negative_mass = torch.stack(
-            [against[rows, self._camera[matched]], against[rows, 0]]
-        )  # that camera's, and everyone's
+        # A crop's own centroid weighs 1, and its person's centroids on other cameras weigh 1 together.
+        other_cameras = np.bincount(rows, ~own, len(columns)).clip(1)
+        weights = np.where(own, 1, 1 / other_cameras[rows])
+        negative_mass = torch.stack([against[rows, self._camera[matched]], against[rows, 0]])
         losses = softplus((negative_mass + 1e-30).log() - (logits - peak)[rows, matched]).mean(0)
         return (losses * self._tensor(weights.astype(np.float32))).sum() / len(columns)
 

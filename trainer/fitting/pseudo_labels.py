@@ -28,18 +28,13 @@ def make_pseudo_labels(
     threshold: Threshold = TRAINING_THRESHOLD,
 ) -> np.ndarray:
     """A person's number for each unlabelled crop."""
-    if not training_set.unlabelled:
+    if not training_set.unlabelled_count:
         return np.zeros(0, np.int64)
-    vectors = vectors[: training_set.unlabelled]
-    after_switch = (
-        split_switches(training_set, vectors, rng) if settings.split_switches else np.zeros(len(vectors), bool)
-    )
-    # The pieces of a track are one node, up to each switch.
+    vectors = vectors[: training_set.unlabelled_count]
     track = training_set.separation.track[training_set.cluster_of]
-    order = np.lexsort((np.arange(len(track)), training_set.time_of, track))
-    switches = np.cumsum(np.diff(after_switch[order].astype(int), prepend=0) > 0)
     parts = np.zeros(len(track), int)
-    parts[order] = switches - switches[np.searchsorted(track[order], track[order])]
+    if settings.split_switches:
+        parts = _switches_before(track, training_set.time_of, split_switches(training_set, vectors, rng))
     if not settings.link_tracks:
         return numbered(list(zip(track.tolist(), parts.tolist())))
     return link_crops(training_set, vectors, settings, parts).labels(threshold)
@@ -54,3 +49,13 @@ def link_crops(
     halves = l2_normalise(sum_by(2 * cluster_of + is_late, vectors)).reshape(len(counts), 2, -1)[counts > 1]
     linking = training_set.linking(l2_normalise(sum_by(cluster_of, vectors)), settings)
     return fit_linker(linking, vectors, halves.prod(1).sum(1), cluster_of, parts)
+
+
+def _switches_before(track: np.ndarray, time: np.ndarray, after_switch: np.ndarray) -> np.ndarray:
+    """For each crop, how many identity switches come before it in its track."""
+    order = np.lexsort((np.arange(len(track)), time, track))
+    switches = np.cumsum(np.diff(after_switch[order].astype(int), prepend=0) > 0)
+    at_track_start = switches[np.searchsorted(track[order], track[order])]
+    parts = np.zeros(len(track), int)
+    parts[order] = switches - at_track_start
+    return parts

@@ -26,9 +26,9 @@ class TrainingSet:
         self._clusters, self._answers = clusters, answers
         self._linking: LinkingContext | None = None
         self.separation = Separation(clusters, gap_seconds, identities)
-        self.clusters = len(clusters)
+
         crops = [crop for cluster in clusters for crop in cluster.crops]
-        self.unlabelled = len(crops)
+        self.unlabelled_count = len(crops)
         self.cluster_of = np.repeat(np.arange(len(clusters)), [len(cluster.crops) for cluster in clusters])
         self.time_of = np.array([crop.time for crop in crops])
         self.labels = numbered(labelled.people)

@@ -30,7 +30,7 @@ class Gate:
         self._query_scores: dict[str, list[np.ndarray]] = {}
 
     def evaluate(self, candidate: Embedder, champion: Embedder, newest: Embedder, base: Embedder) -> GateDecision:
-        """Pass a candidate that scores no lower than any of the three, on any task.
+        """Pass a candidate that scores at least as well as each of the three, on every task. Two exceptions are below.
 
         The champion moves only for a significant gain, so noise cannot add up to a decline. A new backbone makes
         every node embed its gallery again, so it needs a significant gain over the newest version too.

@@ -38,7 +38,7 @@ class Learner:
         return self._backbone_trainer.steps if self._backbone_trainer else 0
 
     def revert(self) -> None:
-        """Go back to the weights that last passed the gate."""
+        """Go back to the last weights that the gate did not find significantly worse."""
         self._backbone_trainer: BackboneTrainer | None = None
         self._backbone, self._projection = self._base.backbone, self._base.head.projection
         if self._good:
@@ -56,7 +56,7 @@ class Learner:
         self.has_unvalidated_weights = False
 
     def weights(self) -> TrainedWeights | None:
-        """What a restart resumes from: the last weights that passed."""
+        """What a restart resumes from: the last weights that were not significantly worse."""
         return self._good
 
     def embed(self, clusters: Sequence[Cluster], again: bool = False) -> None:
@@ -72,7 +72,7 @@ class Learner:
     def keep_only(self, names: Collection[str]) -> None:
         self._features = {key: features for key, features in self._features.items() if key[0] in names}
 
-    def early_embedding_seconds(self) -> float:
+    def seconds_saved_by_cache(self) -> float:
         """The time that the last `fit_head` was spared by cached features, and a new backbone will not be."""
         return max(sum(map(len, self._features.values())) - self._embedded_now, 0) * self._seconds_per_crop
 
@@ -100,7 +100,7 @@ class Learner:
     ) -> tuple[Embedder, PseudoLabels] | None:
         """A candidate, and the pseudo-labels for the backbone's next round. None if the backbone has diverged."""
         if self._labelled_features is None or len(self._labelled_features) != len(training_set.labels):
-            self._labelled_features = self._backbone(training_set.jpegs[training_set.unlabelled :])
+            self._labelled_features = self._backbone(training_set.jpegs[training_set.unlabelled_count :])
         features = np.concatenate([self.features(clusters), self._labelled_features])
         if not self._is_sound(features):
             return None

@@ -41,7 +41,8 @@ from .validation_tasks import MIN_QUERIES, HeldOutRetrieval, ProbeRetrieval
 
 IDLE_SECONDS = 2.0
 GROWTH_FOR_A_ROUND = 0.02  # the share of the pool's crops that must be new for a round to begin
-REFUSALS_BEFORE_REVERT = 5  # significantly worse candidates in a row; both are heuristic
+WORSE_BEFORE_REVERT = 5  # significantly worse candidates in a row; both are heuristic
+LABELLED_CROPS_PER_CLUSTER = 4  # that count as one cluster towards `backbone_min_clusters`
 VERDICTS_IN_LOG = 500  # for the page's learning curve
 
 
@@ -116,7 +117,7 @@ class _Trainer:
         self._pool = checkpoint.pool(settings.pool_clusters)
         self._state = checkpoint.state() or TrainerState(settings.architecture, 0)
         self._gate: Gate | None = None
-        self._refusals, self._said = 0, ""
+        self._worse_in_a_row, self._said = 0, ""
         self._people = settings.backbone_min_people  # the pool's effective number, in which strays count little
         weights = checkpoint.weights()
         if self._state.architecture != settings.architecture:
@@ -184,8 +185,8 @@ class _Trainer:
         people, identities = found
         self._people = round(effective_count(identities))  # `people` would be too few, as their threshold is loose
         small = not (self._learner.steps or self._labelled.jpegs or self._is_large())
-        gate, learnt = self._split_and_make_gate(people, small)
-        has_training_data = small or learnt or self._labelled.jpegs
+        gate, training = self._split_and_make_gate(people, small)
+        has_training_data = small or training or self._labelled.jpegs
         if gate is None or not has_training_data:
             self._say_once(
                 "Too little to learn from yet. It takes a dozen or so tracks, "
@@ -198,12 +199,12 @@ class _Trainer:
         if small:
             candidate = cross_validated(self._base, clusters, people, answers, self._learner.features, self._settings)
         else:
-            learnt = with_augmented_views(learnt, self._settings.crop_gap_seconds)
+            training = with_augmented_views(training, self._settings.crop_gap_seconds)
             names = {cluster.id: str(identity) for cluster, identity in zip(clusters, identities)}
             training_set = TrainingSet(
-                learnt, self._labelled_for_training, self._settings.cluster_gap_seconds, names, answers
+                training, self._labelled_for_training, self._settings.cluster_gap_seconds, names, answers
             )
-            if (fitted := self._learner.fit_head(learnt, training_set, self._schedule.in_time)) is None:
+            if (fitted := self._learner.fit_head(training, training_set, self._schedule.in_time)) is None:
                 return self._diverged()
             held = set(state.held_back)
             fold = Fold(tuple(cluster.id for cluster in clusters if cluster.track in held))
@@ -213,9 +214,9 @@ class _Trainer:
         if self._schedule.in_time():  # a head that was cut short is fitted again by the next run
             state.unlearnt_crops = 0
         self._save(verdict)
-        self._schedule.validation_seconds = time.monotonic() - began + self._learner.early_embedding_seconds()
-        if self._refusals >= REFUSALS_BEFORE_REVERT and self._learner.has_unvalidated_weights:
-            self._revert(f"The gate found {self._refusals} candidates in a row to be worse")
+        self._schedule.validation_seconds = time.monotonic() - began + self._learner.seconds_saved_by_cache()
+        if self._worse_in_a_row >= WORSE_BEFORE_REVERT and self._learner.has_unvalidated_weights:
+            self._revert(f"The gate found {self._worse_in_a_row} candidates in a row to be worse")
         elif pseudo_labels and self._backbone_is_due() and self._schedule.fits_a_round():
             self._train_backbone(pseudo_labels)
         return True
@@ -255,16 +256,18 @@ class _Trainer:
             # A head is fitted afresh each round, so until the backbone trains, anyone can still be held back.
             untrained = tracks & set(state.untrained) if self._learner.steps else tracks
             held = choose_validation_tracks(clusters, people, set(state.held_back), untrained)
-        learnt = [cluster for cluster in clusters if cluster.track not in held]
+        training = [cluster for cluster in clusters if cluster.track not in held]
         if self._gate is None or (not small and held != set(state.held_back)):
             names = {cluster.id: str(person) for cluster, person in zip(clusters, people)}
-            asked = [cluster for cluster in clusters if cluster.track in held]
-            self._gate = self._make_gate(HeldOutRetrieval(asked, learnt, self._settings.cluster_gap_seconds, names))
+            validation = [cluster for cluster in clusters if cluster.track in held]
+            self._gate = self._make_gate(
+                HeldOutRetrieval(validation, training, self._settings.cluster_gap_seconds, names)
+            )
         state.held_back = [] if small else sorted(held)
-        return self._gate, learnt
+        return self._gate, training
 
     def _make_gate(self, task: HeldOutRetrieval) -> Gate | None:
-        tasks = [task] if task.query_count >= MIN_QUERIES else []
+        tasks = [task] if task.track_count >= MIN_QUERIES else []
         self._labelled_for_training, probe = self._labelled, self._probe
         if not (tasks or probe.jpegs):
             self._labelled_for_training, probe = split_labelled(self._labelled)
@@ -274,7 +277,7 @@ class _Trainer:
     def _offer(self, gate: Gate, candidate: Embedder) -> GateVerdict:
         decision = self._promotion.evaluate(gate, candidate)
         verdict, state = decision.verdict, self._state
-        self._refusals = self._refusals + 1 if decision.is_worse else 0
+        self._worse_in_a_row = self._worse_in_a_row + 1 if decision.is_worse else 0
         self._report.refused += not verdict.passed
         if not decision.is_worse:  # small gains are kept, until they add up to a significant one
             self._learner.mark_good()
@@ -308,7 +311,7 @@ class _Trainer:
 
     def _is_large(self) -> bool:
         """Whether the site has enough to train a backbone on. On a few people, it would forget how strangers look."""
-        clusters = len(self._pool.members) + len(self._labelled.jpegs) // 4
+        clusters = len(self._pool.members) + len(self._labelled.jpegs) // LABELLED_CROPS_PER_CLUSTER
         people = self._people + len(set(self._labelled.people))
         return clusters >= self._settings.backbone_min_clusters and people >= self._settings.backbone_min_people
 
@@ -317,9 +320,9 @@ class _Trainer:
         return has_budget_for_an_epoch and self._is_large() and not self._settings.backbone_is_frozen
 
     def _revert(self, why: str) -> None:
-        self._progress.say(f"{why}. Going back to the last weights that passed.")
+        self._progress.say(f"{why}. Going back to the last good weights.")
         self._learner.revert()
-        self._refusals = 0
+        self._worse_in_a_row = 0
         self._save()
 
     def _start_again(self, lineage: int) -> None:

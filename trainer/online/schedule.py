@@ -7,11 +7,13 @@ from collections.abc import Callable
 
 # Heuristic values, checked on Market-1501's training set with budgets from two minutes up.
 READING_SHARE = 0.4  # of the time that is left, at most, goes on reading the log
-SAFETY = 1.25  # the factor by which the time to close a round is overestimated
+SAFETY = 1.25  # the factor by which the time to validate a round is overestimated
 EXIT_SECONDS = 4.0  # kept back for publishing and exiting
 MIN_TRAINING_SECONDS = 5.0  # with less left, no round begins
 DECAY_SHARE = 0.4  # the learning rate falls over this last share of the work
 ONLINE_FLOOR = 0.25  # of the learning rate, for a trainer that will see more
+GATE_SECONDS, GATE_SHARE = 8, 0.25  # kept back for the gate: these seconds, but at most this share of the budget
+STEPS_PER_EXTRA_EPOCH, MAX_EPOCHS = 500, 3  # a round grows by an epoch for this many steps so far, up to this
 MIN_ROUND_CROPS = 2000  # the shortest round of backbone training
 
 
@@ -28,7 +30,7 @@ class Schedule:
 
     def in_time(self) -> bool:
         """Whether the head may go on, with time left for the gate."""
-        reserve = min(8, 0.25 * (self._deadline - self._began))
+        reserve = min(GATE_SECONDS, GATE_SHARE * (self._deadline - self._began))
         return not self.stop.is_set() and time.monotonic() < self._deadline - reserve
 
     def fits_a_round(self) -> bool:
@@ -36,12 +38,13 @@ class Schedule:
 
     def learning_rate(self, owed: float, most_owed: float, crops: int, steps: int) -> Callable[[int], float | None]:
         """One round's schedule. Rounds lengthen from one epoch to three, as pseudo-labels settle."""
-        length = min(owed, max(MIN_ROUND_CROPS, crops * min(3, 1 + steps / 500)))
+        epochs = min(MAX_EPOCHS, 1 + steps / STEPS_PER_EXTRA_EPOCH)
+        length = min(owed, max(MIN_ROUND_CROPS, crops * epochs))
         whole_seconds = self._deadline - SAFETY * self.validation_seconds - self._began
 
         def share_of_learning_rate(trained: int) -> float | None:
             seconds = self._training_seconds()
-            # A last round is stretched to the end, where another would spend most of its time on closing.
+            # A last round is stretched to the end, where another would spend most of its time on validation.
             last = seconds < 2 * SAFETY * self.validation_seconds and trained < owed
             if self.stop.is_set() or seconds <= 0 or (trained >= length and not last):
                 return None

@@ -1,4 +1,4 @@
-"""The validation split: whole people who are never trained on, chosen by hash. The gate and calibration use them."""
+"""The validation split: whole people kept out of training, chosen by hash. The gate and calibration use them."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence

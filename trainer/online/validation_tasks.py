@@ -56,7 +56,7 @@ class HeldOutRetrieval:
         negatives = separation.may_be_negatives(columns[: len(held)], columns)
         negatives &= separation.camera[: len(held), None] == separation.camera
         asked = np.flatnonzero(negatives.any(1))
-        self.query_count, self._people = len(asked), people or {}
+        self.track_count, self._people = len(asked), people or {}
         self._asked_people = [self._people.get(held[index].id, held[index].id) for index in asked]
         self._negatives = np.repeat(negatives[asked], 2, axis=0)
         self._distractors: list[Picture] = [cluster.crops[len(cluster.crops) // 2].jpeg for cluster in everyone]
@@ -74,7 +74,7 @@ class HeldOutRetrieval:
     def scores(self, model: Embedder) -> np.ndarray:
         """Each query is scored by the fold's head that never saw its person, if the model has one."""
         features = [model.backbone(pictures) for pictures in (self._queries, self._targets, self._distractors)]
-        scores, most = self._scores(model.head, *features), np.zeros(self.query_count)
+        scores, most = self._scores(model.head, *features), np.zeros(self.track_count)
         for fold in [fold for fold in model.folds if fold.head]:
             counts = Counter(self._people.get(name, name) for name in fold.clusters)
             held = np.array([counts[person] for person in self._asked_people])

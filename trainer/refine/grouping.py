@@ -18,7 +18,7 @@ from ...core.models.embedder import l2_normalise
 from ...core.records import Answer, CameraGraph, digest
 from ...core.settings import Settings
 
-MIN_HELD_BACK = 20  # held-out must-links, and as many cannot-links, that it takes to try pcGRBM; heuristic
+MIN_HELD_OUT = 20  # held-out must-links, and as many cannot-links, that it takes to try pcGRBM; heuristic
 STANDARD_ERRORS = 2.33  # one join satisfies several pairs, so the usual 1.64 would be too easy
 
 
@@ -87,20 +87,28 @@ def _trial(
 
     must = np.concatenate([answered(True), geometry.together[::2]])
     cannot = np.concatenate([answered(False), geometry.apart[::2]])
-    if min(len(must), len(cannot)) < MIN_HELD_BACK:
+    if min(len(must), len(cannot)) < MIN_HELD_OUT:
         return False, {}
     shown = replace(
         linking,
         constraints=Constraints(clusters, answers[1::2], linking.constraints.walks),
         geometry=replace(geometry, together=geometry.together[1::2], apart=geometry.apart[1::2]),
     )
-    kept, broken, scores = {}, {}, {}
+    true_positives, false_positives, scores = {}, {}, {}
     for name, features in (("plain", points), ("pcgrbm", _learn(points, halved, shown, seed))):
         people = _link(shown, features, len(clusters))
-        kept[name], broken[name] = np.equal(*people[must].T), np.equal(*people[cannot].T).sum()
-        scores[name] = round(float(2 * kept[name].sum() / (kept[name].sum() + broken[name] + len(must))), 4)
-    gain, differing = kept["pcgrbm"].sum() - kept["plain"].sum(), (kept["pcgrbm"] != kept["plain"]).sum()
-    return bool(gain > STANDARD_ERRORS * np.sqrt(differing) and broken["pcgrbm"] <= broken["plain"]), scores
+        true_positives[name], false_positives[name] = np.equal(*people[must].T), np.equal(*people[cannot].T).sum()
+        scores[name] = round(
+            float(2 * true_positives[name].sum() / (true_positives[name].sum() + false_positives[name] + len(must))), 4
+        )
+    # McNemar's test, on the must-links that only one of the two satisfies.
+    gain, differing = (
+        true_positives["pcgrbm"].sum() - true_positives["plain"].sum(),
+        (true_positives["pcgrbm"] != true_positives["plain"]).sum(),
+    )
+    return bool(
+        gain > STANDARD_ERRORS * np.sqrt(differing) and false_positives["pcgrbm"] <= false_positives["plain"]
+    ), scores
 
 
 def _learn(points: np.ndarray, halved: np.ndarray, linking: LinkingContext, seed: int) -> np.ndarray:
@@ -114,10 +122,11 @@ def _learn(points: np.ndarray, halved: np.ndarray, linking: LinkingContext, seed
     # Geometry makes a few mistakes, and pcGRBM refuses a cannot-link that its must-links contradict.
     joined = connected(must, len(points))
     # Standardising would blow up an embedding's faintest dimensions. After a rotation, all are alike.
-    rotation = np.linalg.qr(np.random.default_rng(seed).standard_normal(2 * points.shape[1:]))[0]
+    dimension = points.shape[1]
+    rotation = np.linalg.qr(np.random.default_rng(seed).standard_normal((dimension, dimension)))[0]
     turned = points @ rotation.astype(np.float32)
-    machine = PCGRBM(random_state=seed).fit(turned, must_link=must, cannot_link=cannot[np.not_equal(*joined[cannot].T)])
-    hidden = machine.transform(turned)
+    rbm = PCGRBM(random_state=seed).fit(turned, must_link=must, cannot_link=cannot[np.not_equal(*joined[cannot].T)])
+    hidden = rbm.transform(turned)
     return l2_normalise(hidden - hidden[:count].mean(0))
 
 

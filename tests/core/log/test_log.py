@@ -92,7 +92,7 @@ def test_a_stage_sets_a_new_sites_retention_and_may_lengthen_it_but_never_shorte
     log.publish(Topic.CLUSTERS, messages([1]))
     assert [kept_after(90), kept_after(1)] == [90, 90]
     assert "passerby retention 1" in caplog.text
-    assert [each.detail for each in log.table(Topic.SEARCHES, AuditEntry).values()] == ["from 7 to 90 days"]
+    assert [each.detail for each in log.table(Topic.AUDIT, AuditEntry).values()] == ["from 7 to 90 days"]
 
 
 def test_an_unreadable_message_is_reported_and_passed(log, caplog):

@@ -143,3 +143,8 @@ def test_an_export_has_the_networks_present_weights_and_no_paths(base):
     np.testing.assert_allclose(exported(list(crops)), model(torch.from_numpy(network_input(crops))).detach(), atol=2e-3)
     assert not exported.is_equivalent_to(base.backbone)
     assert b"site-packages" not in exported.onnx
+
+
+def test_the_exporting_process_passes_on_its_error():
+    with pytest.raises(PasserbyError, match=r"^Unknown backbone 'no such model'"):
+        base_model(Settings(backbone="no such model"))

@@ -3,7 +3,7 @@ from passerby.core.storage.files import atomic_write
 
 
 def test_a_write_that_fails_leaves_the_old_file_and_nothing_else(tmp_path):
-    with atomic_write(path := tmp_path / "a [b]*") as file:
+    with atomic_write(path := tmp_path / "a [b]*", mode=0o600) as file:
         file.write(b"old")
     with pytest.raises(ZeroDivisionError), atomic_write(path) as file:
         file.write(b"new")

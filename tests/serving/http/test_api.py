@@ -38,7 +38,7 @@ def test_a_search_finds_the_person_serves_their_crops_and_is_logged(server, log)
     assert (answer["model"], len(answer["matches"]), best["cluster"]) == ("base", 2, server.clusters[3].id)
     assert server.client.get(f"/v1/clusters/{best['cluster']}/crops/1").content == server.clusters[3].crops[1].jpeg
     assert server.client.get(f"/v1/clusters/{best['cluster']}/crops/-1").status_code == 404
-    logged, _ = log.table(Topic.SEARCHES, AuditEntry).values()
+    logged, _ = log.table(Topic.AUDIT, AuditEntry).values()
     assert (logged.who, logged.reason, logged.clusters[0]) == ("tester", "why", best["cluster"])
 
 
@@ -205,3 +205,10 @@ def test_no_separator_makes_a_formula_of_a_cell(separator):
     (cells,) = csv.reader(io.StringIO(text.getvalue()), delimiter=separator)
     assert not [cell for cell in cells if cell.lstrip(' "').startswith(("=", "+", "-", "@"))]
     assert "east-door" in cells[-1]
+
+
+def test_a_large_query_picture_never_reaches_the_disk(server, monkeypatch):
+    spilled = []
+    monkeypatch.setattr("tempfile.SpooledTemporaryFile.rollover", lambda file: spilled.append(file))
+    large = server.clusters[0].crops[0].jpeg + bytes(3_000_000)
+    assert (server.client.post("/v1/search", files={"image": large}).status_code, spilled) == (200, [])
