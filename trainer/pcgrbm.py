@@ -20,7 +20,7 @@ from torch.optim.sgd import sgd
 
 from .pcgrbm_pairs import Pairs
 
-# These were chosen on digits, faces and person embeddings, with other draws than benchmarks/pcgrbm.py scores.
+# Chosen on digits, faces and person embeddings, with other draws than benchmarks/identities/pcgrbm.py scores.
 CANNOT_LINK_POWER = 1.5  # of the power mean; a higher one lets the closest cannot-links dominate more
 DISTANCE_FLOOR = 0.1  # of the mean cannot-link distance, added to each so that one wrong pair cannot take over
 PRIOR_PAIRS = 50  # with this many must-links, the constraints have a quarter of their weight

@@ -12,7 +12,7 @@ import numpy as np
 from ..models import devices
 from .cluster_info import EVERYTHING, Filter
 
-# The sizes were chosen for speed and recall on the made-up gallery of benchmarks/scale.py.
+# The sizes were chosen for speed and recall on the made-up gallery of benchmarks/serving/scale.py.
 EXACT_UP_TO = 20_000  # rows; an exact search of this many takes about as long as an approximate one
 CANDIDATES = 500  # found by their PQ codes, then re-ranked exactly
 WANTED_RECALL = 0.992  # recall@10 against exact search, from which `nprobe` is chosen

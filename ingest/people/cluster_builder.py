@@ -14,7 +14,7 @@ from .crops import CLEAR_OCCLUSION, CropCandidate, candidate, choose
 from .detect_and_track import TrackedFrame
 from .static_objects import MotionEvidence, StaticObjects, StaticPatch
 
-# Heuristic values, checked on MOT16-09, PETS09-S2L1 and TUD-Stadtmitte by benchmarks/purity.py.
+# Heuristic values, checked on MOT16-09, PETS09-S2L1 and TUD-Stadtmitte by benchmarks/ingest/purity.py.
 MAX_GAP_SECONDS = 0.7  # whoever is found after a longer gap may be someone else, so a new track begins
 SLOT_SECONDS = 0.5  # one candidate is held for each, which bounds memory
 OCCLUDED_COLOUR_CHANGE = 0.07  # the colour distance that means an identity switch, after an occlusion

@@ -11,7 +11,7 @@ from ...core.images import cut_out, shrink_for_storage
 from ...tracker import TrackedBox
 from ...tracker.boxes import shared_area, sizes
 
-# Heuristic values, checked on MOT16-09, PETS09-S2L1 and TUD-Stadtmitte by benchmarks/purity.py.
+# Heuristic values, checked on MOT16-09, PETS09-S2L1 and TUD-Stadtmitte by benchmarks/ingest/purity.py.
 MIN_GAP_SECONDS = 1.0  # between a cluster's crops
 CLEAR_OCCLUSION = 0.2  # share of the box that others may cover in a clear crop
 MAX_OCCLUSION = 0.6  # a person who is never clear still gets one crop, if it is this good

@@ -11,7 +11,7 @@ from ...core import metrics
 from .arguments import Source
 from .video import TIMEOUT_SECONDS, Video
 
-# Heuristic values, checked on looped RTSP streams by benchmarks/live.py.
+# Heuristic values, checked on looped RTSP streams by benchmarks/ingest/live.py.
 MAX_BEHIND_SECONDS = 2.0  # decoding that is further behind skips to a key frame
 MAX_AHEAD_SECONDS = 20.0  # timestamps that are further ahead of their arrival mean a jump of the camera's clock
 MAX_DELAY_SECONDS = 0.5  # a lasting delay over this is added to the timestamps

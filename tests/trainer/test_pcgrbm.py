@@ -10,8 +10,8 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
-from aligned_ranks import aligned_ranks, statistic
+sys.path.append(str(Path(__file__).parents[2]))
+from benchmarks.identities.aligned_ranks import aligned_ranks, statistic
 
 # Chu and others, Table V: twelve data sets by nine algorithms.
 TABLE_V = """63 88 31 74 70 45 48 37 34; 38 68 75 53 47 49 55 42 59; 101 99 94 7 96 25 12 4 60;

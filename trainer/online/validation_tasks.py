@@ -14,7 +14,7 @@ from ..fitting.augment import jitter_colour, shift
 from ..fitting.hashing import picture_hash
 from ..labelled import LabelledCrops
 
-# Heuristic values. benchmarks/gate.py checks that the score follows true mAP.
+# Heuristic values. benchmarks/learning/gate.py checks that the score follows true mAP.
 MIN_QUERIES, MAX_QUERIES = 3, 400  # held-out tracks that are searched for
 MAX_DISTRACTORS = 1000  # training tracks that are added as distractors
 BACKGROUND_SHARE = 0.16  # of a query's width, on each side, is replaced by a distractor's

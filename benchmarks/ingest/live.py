@@ -9,12 +9,13 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
-from measuring import PASSERBY, free_port, measure, report, running, usage, video_in, wait_until_ready
 from passerby.core.log import open_log
 from passerby.core.settings import Settings
 from passerby.serving.client import Client
 from passerby.serving.http.tokens import Tokens
 from prometheus_client.parser import text_string_to_metric_families
+
+from benchmarks.measuring import PASSERBY, free_port, measure, report, running, usage, video_in, wait_until_ready
 
 SOAK_POOL = 400
 

@@ -10,11 +10,12 @@ from pathlib import Path
 
 import av
 import numpy as np
-from measuring import passerby, report, video_in
 from passerby.core.log import Topic, open_log
 from passerby.core.records import Cluster
 from passerby.core.settings import Settings
 from passerby.tracker.boxes import iou, shared_area, sizes
+
+from benchmarks.measuring import passerby, report, video_in
 
 PEOPLE = (1, 2, 7, 8)  # MOT16's classes: walking, riding, still, and pictured
 WELL_VISIBLE = 0.7

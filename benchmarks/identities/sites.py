@@ -15,14 +15,15 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-from market import Rows, read, write
-from measuring import passerby, report
 from passerby.core.gallery.clusters import Gallery
 from passerby.core.log import open_log
 from passerby.core.privacy.audit import Requester
 from passerby.core.settings import Settings
 from passerby.serving.search.node import Node
 from passerby.serving.search.queries import PictureQuery
+
+from benchmarks.learning.market import Rows, read, write
+from benchmarks.measuring import passerby, report
 
 REQUESTER = Requester("benchmark")
 ANSWERS_IN_A_SEARCH = 10

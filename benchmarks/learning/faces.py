@@ -8,9 +8,10 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from market import write
-from measuring import passerby, report
 from passerby.core.storage.trainer_store import read_history
+
+from benchmarks.learning.market import write
+from benchmarks.measuring import passerby, report
 
 FACE_SIZE = ("--set", "crop_height=112", "--set", "crop_width=96")
 

@@ -13,8 +13,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from market import identified, read
-from measuring import report
 from passerby.core.groups import numbered, sum_by
 from passerby.core.log import Topic, open_log
 from passerby.core.models.embedder import Embedder, Head, l2_normalise
@@ -33,6 +31,9 @@ from passerby.trainer.labelled import LabelledCrops
 from sklearn.cluster import DBSCAN
 from torch import Tensor
 from torch.nn.functional import cross_entropy, dropout, normalize, softplus
+
+from benchmarks.learning.market import identified, read
+from benchmarks.measuring import report
 
 SEEDS = (0, 1, 2)
 STEPS = DESCENT_PHASES * STEPS_PER_PHASE

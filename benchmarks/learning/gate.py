@@ -9,8 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from market import identified, read
-from measuring import report
 from passerby.core.images import encode_jpeg
 from passerby.core.log import open_log
 from passerby.core.models.embedder import Embedder
@@ -26,6 +24,9 @@ from passerby.trainer.online.gate import Gate
 from passerby.trainer.online.learner import Learner
 from passerby.trainer.online.validation_tasks import HeldOutRetrieval
 from scipy.stats import spearmanr
+
+from benchmarks.learning.market import identified, read
+from benchmarks.measuring import report
 
 BAD_TRAINING_CROPS = 3000
 BAD_TRAINING_CLUSTERS = 1000

@@ -15,10 +15,7 @@ import cv2
 import numpy as np
 from active_semi_clustering.exceptions import EmptyClustersException
 from active_semi_clustering.semi_supervised.pairwise_constraints import PCKMeans
-from aligned_ranks import aligned_ranks, p_value, statistic
-from market import read
 from matplotlib.figure import Figure
-from measuring import report
 from passerby.core.groups import numbered, sum_by
 from passerby.core.models.embedder import l2_normalise
 from passerby.core.models.registry import base_model
@@ -31,6 +28,10 @@ from sklearn.metrics import euclidean_distances
 from sklearn.metrics.cluster import contingency_matrix
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import scale
+
+from benchmarks.identities.aligned_ranks import aligned_ranks, p_value, statistic
+from benchmarks.learning.market import read
+from benchmarks.measuring import report
 
 Labelled = tuple[np.ndarray, np.ndarray]
 MARKET_PEOPLE = 80

@@ -1,4 +1,4 @@
-"""What ingest_speed.py leaves out. PEER and SCORER are as for that script.
+"""What speed.py leaves out. PEER and SCORER are as for that script.
 
 detections: FOLDER has a folder for each sequence, with det.txt, gt.txt and seqinfo.ini. PEER is a Python with BoxMOT.
 searchable: FOLDER is a clip, from video to a first search.
@@ -15,8 +15,9 @@ import time
 from pathlib import Path
 
 import av
-from measuring import measure, passerby, report, video_in
 from passerby.tracker.motchallenge import read_detections, track_detections, write_tracks
+
+from benchmarks.measuring import measure, passerby, report, video_in
 
 BYTETRACK = """
 import sys, time, boxmot, numpy as np

@@ -18,8 +18,6 @@ from pathlib import Path
 import faiss
 import httpx
 import numpy as np
-from market import read
-from measuring import PASSERBY, free_port, passerby, report, running, usage, wait_until_ready
 from passerby.core.gallery.cluster_info import EVERYTHING, Filter
 from passerby.core.gallery.clusters import Gallery
 from passerby.core.gallery.feature_table import FeatureRow
@@ -33,6 +31,9 @@ from passerby.core.models.registry import ModelRegistry
 from passerby.core.records import Cluster, Crop
 from passerby.core.settings import Settings
 from passerby.serving.http.tokens import Tokens
+
+from benchmarks.learning.market import read
+from benchmarks.measuring import PASSERBY, free_port, passerby, report, running, usage, wait_until_ready
 
 PART = 10_000
 QUERIES = 200

@@ -12,7 +12,6 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from measuring import passerby, report, video_in
 from passerby.core.images import cut_out
 from passerby.core.log import Topic, open_log
 from passerby.core.models.registry import ModelRegistry
@@ -21,6 +20,8 @@ from passerby.core.settings import Settings
 from passerby.ingest.sources.arguments import parse_sources
 from passerby.ingest.sources.video import Video
 from passerby.tracker.boxes import iou
+
+from benchmarks.measuring import passerby, report, video_in
 
 LEFT_OUT_SECONDS = 2
 MIN_OVERLAP = 0.3  # the labelled boxes are looser than the detector's

@@ -15,7 +15,6 @@ from pathlib import Path
 
 import httpx
 import numpy as np
-from measuring import PASSERBY, free_port, report, running, wait_until_ready
 from passerby.core.log import Topic, open_log
 from passerby.core.log.cluster_topic import publish_clusters
 from passerby.core.models.registry import ModelRegistry
@@ -23,6 +22,8 @@ from passerby.core.records import Cluster, evenly_spaced
 from passerby.core.settings import Settings
 from passerby.serving.client import ApiError, Client
 from passerby.serving.http.tokens import Tokens
+
+from benchmarks.measuring import PASSERBY, free_port, report, running, wait_until_ready
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -15,7 +15,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from measuring import PASSERBY, passerby, report
 from passerby.core.log import Topic, open_log
 from passerby.core.log.cluster_topic import publish_clusters
 from passerby.core.records import Cluster
@@ -23,6 +22,8 @@ from passerby.core.settings import Settings
 from passerby.trainer.evaluation.ranking import RetrievalLabels, rank
 from prometheus_client import REGISTRY
 from sklearn.metrics import average_precision_score
+
+from benchmarks.measuring import PASSERBY, passerby, report
 
 Rows = list[dict[str, str]]
 KEEP_EVERY_VERSION = ("--set", "kept_versions=1000")
@@ -68,7 +69,7 @@ class Experiment:
 
     def curve(self) -> None:
         """mAP along a run of a trainer that follows the log for --minutes, drawn as curve.svg in --data."""
-        from curve import draw
+        from benchmarks.learning.curve import draw
 
         self._import(self.stream)
         began, points = time.time(), []

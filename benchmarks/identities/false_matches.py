@@ -9,14 +9,15 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from market import read, write
-from measuring import passerby, report
 from passerby.core.log import open_log
 from passerby.core.models.registry import ModelRegistry
 from passerby.core.privacy.audit import Requester
 from passerby.core.settings import Settings
 from passerby.serving.search.node import Node
 from passerby.serving.search.queries import PictureQuery
+
+from benchmarks.learning.market import read, write
+from benchmarks.measuring import passerby, report
 
 
 def false_matches(stream: Path, data: Path, scratch: Path) -> None:

@@ -13,9 +13,10 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from market import read, write
 from passerby.core.images import read_image
 from passerby.trainer.fitting.augment import jitter_box, jitter_colour
+
+from benchmarks.learning.market import read, write
 
 DAYS, OPEN_SECONDS = 30, 10 * 3600
 MAX_WALK_GAP_SECONDS = 45

@@ -11,7 +11,8 @@ import tempfile
 from pathlib import Path
 
 import av
-from measuring import measure, passerby, report, video_in
+
+from benchmarks.measuring import measure, passerby, report, video_in
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -11,8 +11,6 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from market import read, write
-from measuring import PASSERBY, free_port, measure, passerby, report, running, video_in, wait_until_ready
 from passerby.core.log import open_log
 from passerby.core.privacy.audit import Requester
 from passerby.core.settings import Settings
@@ -20,6 +18,9 @@ from passerby.serving.client import Client
 from passerby.serving.http.tokens import Tokens
 from passerby.serving.search.node import Node
 from passerby.serving.search.queries import PictureQuery
+
+from benchmarks.learning.market import read, write
+from benchmarks.measuring import PASSERBY, free_port, measure, passerby, report, running, video_in, wait_until_ready
 
 
 def median_seconds(work: Callable[[], object], times: int = 50) -> float:
