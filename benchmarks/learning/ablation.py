@@ -87,7 +87,9 @@ class Study:
         return np.where(labels < people // 4, labels, -1)
 
     def ours(self, seed: int, labels: np.ndarray | None = None, **changes: object) -> Head:
-        settings, training_set, features = Settings(**changes), self.training_set, self.features
+        settings, features = Settings(**changes), self.features
+        # A training set remembers the settings that it was first linked with, so each variant makes its own.
+        training_set = TrainingSet(self.clusters, LabelledCrops(), settings.cluster_gap_seconds)
         if labels is not None:
             known = np.flatnonzero(labels >= 0)
             labelled = LabelledCrops(
