@@ -1,7 +1,8 @@
 """Two nodes on Kafka, searched while clusters come and go and the model changes. One is killed, and started again.
 
-DATA is the site that `market.py budget --data DATA` left: its clusters and versions are used.
-Each answer's scores are worked out again with the version that it names.
+DATA is a site with four versions or more, such as `market curve --data DATA` leaves. Each version is given a random
+rotation, so a query that met another version's vectors would score near 0. A match counts as mixed if its score is
+under half of its cosine in the version that the response names.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import time
 import uuid
 from collections import Counter
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -22,6 +24,7 @@ from passerby.core.records import Cluster, evenly_spaced
 from passerby.core.settings import Settings
 from passerby.serving.client import ApiError, Client
 from passerby.serving.http.tokens import Tokens
+from scipy.stats import ortho_group
 
 from benchmarks.measuring import PASSERBY, free_port, report, running, wait_until_ready
 
@@ -50,6 +53,8 @@ if __name__ == "__main__":
 
         def swap() -> None:
             model = waiting.pop(0)
+            rotation = ortho_group.rvs(model.head.projection.shape[1], random_state=len(waiting)).astype(np.float32)
+            model = replace(model, head=replace(model.head, projection=model.head.projection @ rotation))
             served[ModelRegistry(log, settings).publish(model, 0, 0, {}).name] = model
 
         @cache
@@ -80,7 +85,7 @@ if __name__ == "__main__":
                 answer = search(clients[turn % 2], name)
                 for match in answer["matches"]:
                     cosine = vector(answer["model"], name, 1) @ vector(answer["model"], match["cluster"], 99)
-                    tally["mixed"] += int(abs(cosine - match["score"]) > 1e-3)
+                    tally["mixed"] += int(match["score"] < cosine / 2)
                     tally["shown over 5 s after erasure"] += time.monotonic() - erased.get(match["cluster"], np.inf) > 5
                 if turn % 51 == 50:
                     tally["erased"] += clients[turn % 2].erase(clusters=[gone := answer["matches"][0]["cluster"]])
