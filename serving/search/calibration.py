@@ -14,7 +14,6 @@ from ...core.gallery.cluster_info import ClusterInfo, without_static_objects
 from ...core.gallery.clusters import Gallery
 from ...core.gallery.features import FeatureCache
 from ...core.gallery.index import VectorIndex
-from ...core.linking.linker import LOOSE_THRESHOLD, LinkingContext, fit_linker
 from ...core.models.embedder import Embedder
 from ...core.records import Answer, evenly_spaced
 from ...core.settings import Settings
@@ -81,6 +80,9 @@ class Calibration:
 def calibrate(
     gallery: Gallery, model: Embedder, up_to: int, answers: Sequence[Answer], settings: Settings
 ) -> Calibration:
+    # This loads much of SciPy, which a search with a stored calibration should not wait for.
+    from ...core.linking.linker import LOOSE_THRESHOLD, LinkingContext, fit_linker
+
     features = FeatureCache(gallery, model)
     held = [name for fold in model.folds for name in evenly_spaced(fold.clusters, FOLD_CLUSTERS)]
     sample = {each.number: each for each in [*gallery.newest(limit=SAMPLE), *gallery.by_ids(held)]}
