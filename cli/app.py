@@ -6,7 +6,7 @@ import sys
 import typer
 
 from ..core.errors import PasserbyError, first_line
-from . import demo, identities, learning, privacy, searching, site, upkeep, video
+from . import cameras, demo, identities, incidents, learning, privacy, searching, site, upkeep, video
 from .terminal import Display
 
 app = typer.Typer(
@@ -26,10 +26,14 @@ for name, command in {
     "refine": identities.refine,
     "serve": searching.serve,
     "search": searching.search,
+    "timeline": incidents.timeline,
+    "clip": incidents.clip,
+    "export": incidents.export,
     "answers": identities.answers,
     "embed": learning.embed,
     "eval": learning.evaluate,
     "status": site.status,
+    "cameras": cameras.cameras,
     "models": learning.models,
     "erase": privacy.erase,
     "retention": privacy.retention,

@@ -9,7 +9,7 @@ from typer import Context, Exit, Option
 
 from ..core.errors import PasserbyError
 from .options import with_settings
-from .searching import find, print_result
+from .searching import find, people_in, print_result
 from .site import learn_and_index
 from .terminal import showing_progress, stop_on_signal
 from .video import INTERRUPTED
@@ -68,9 +68,9 @@ def demo(
             learn_and_index(log, settings, 1, stop, progress)
         if stop.is_set():
             raise Exit(INTERRUPTED)
-        result = find(log, settings, [query], CAMERA, 5)
+        result = find(log, settings, people_in([query], "", None, settings), CAMERA, 5)
         print(f"\nSearching for {query}, a person cut from a frame that was not ingested:\n")
-        print_result(result)
+        print_result(result, settings)
         print(f"\nThe page: {page_address(settings, Tokens(log).create('demo', 'admin', replace=True))}", flush=True)
         if wait or (wait is None and sys.stdin.isatty() and sys.stdout.isatty()):
             print(f"Drop {query} on it to see the matches as pictures. Ctrl-C stops it.", flush=True)
@@ -114,9 +114,9 @@ def _save_query(clip: Path, seconds: float, out: Path, settings: "Settings") -> 
 
     from ..core.images import cut_out, encode_jpeg
     from ..core.models.detectors import load_detector
+    from ..core.video.decoder import Video
     from ..ingest.people.crops import occlusion_of
     from ..ingest.sources.arguments import parse_sources
-    from ..ingest.sources.video import Video
 
     with Video(parse_sources([str(clip)])[0], 1) as video:
         pixels = next(frame for frame in video.frames() if frame.seconds >= seconds).pixels()

@@ -17,7 +17,9 @@ from ..core.models.registry import ModelRegistry, base_model
 from ..core.settings import Settings
 from ..core.storage.disk import free_bytes
 from ..core.storage.files import private_folder
-from ..ingest.sources.arguments import Source, configured_source, site_sources
+from ..core.video.source import Source
+from ..ingest.pipeline import plan_files
+from ..ingest.sources.arguments import configured_source, site_sources
 from ..ingest.sources.opening import open_source
 
 MIN_FREE_GIGABYTES = 2
@@ -35,7 +37,9 @@ def run_checks(arguments: list[str] | None, settings: Settings) -> list[Finding]
     if arguments:
         sources = [(each.camera, lambda each=each: each) for each in site_sources(arguments, settings)]
     else:  # each is made inside its check, so that one's missing password is only that one's fault
-        sources = [(each.name, partial(configured_source, each)) for each in settings.cameras if each.url]
+        sources = [
+            (each.name, partial(configured_source, settings.camera(each.name))) for each in settings.cameras if each.url
+        ]
     with ThreadPoolExecutor(CAMERAS_AT_ONCE) as threads:
         seen = list(
             threads.map(lambda each: _finding(f"camera {each[0]}", partial(_camera, each[1], settings)), sources)
@@ -97,7 +101,12 @@ def _device(settings: Settings) -> str:
 
 
 def _camera(source: Callable[[], Source], settings: Settings) -> str:
-    with open_source(source(), settings) as video:
+    if (found := source()).is_folder:
+        plan = plan_files([found], None, settings, None, again=False)[0]
+        if not plan.summaries and plan.unreadable:
+            raise PasserbyError(plan.unreadable[0][1])
+        return " ".join(each.in_words() for each in plan.summaries)
+    with open_source(found, settings) as video:
         if (frame := next(video.frames(), None)) is None:
             raise PasserbyError(f"{video.source.label} gives no frame. Choose its H.264 or H.265 stream.")
         height, width = frame.pixels().shape[:2]

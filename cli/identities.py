@@ -82,7 +82,7 @@ def answers(
     from ..core.linking.answers import Answers
     from ..core.log import open_log
     from ..core.privacy.audit import record_audit
-    from ..core.privacy.erasure import store_clusters_and_apply_erasures
+    from ..core.privacy.erasure import bring_up_to_date
 
     require_site(settings.data, settings.kafka)
     clusters = clusters or []
@@ -93,9 +93,7 @@ def answers(
         if action == "withdraw":
             store.withdraw(clusters[0], clusters[1], requester(reason))
             return print_json({"withdrawn": clusters}) if json else print("Withdrawn.")
-        while store_clusters_and_apply_erasures(log, gallery):
-            pass
-        gallery.hide(log.expiry())
+        bring_up_to_date(log, gallery)
         listed = store.listed(gallery, clusters[0] if clusters else None)
         record_audit(
             log,

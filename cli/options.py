@@ -25,9 +25,12 @@ Sources = Annotated[
     ),
 ]
 Start = Annotated[str | None, Option(metavar="TIME", help="When the recording began, such as 2026-06-01T09:30:00Z.")]
-Since = Annotated[str | None, Option(metavar="TIME", help="From this time, such as 2026-06-01T09:30:00Z.")]
+Since = Annotated[
+    str | None, Option(metavar="TIME", help="From this time, such as 2026-06-01T09:30:00Z or '10 minutes ago'.")
+]
 Until = Annotated[str | None, Option(metavar="TIME", help="Up to this time.")]
 Clusters = list[str] | None
+OnCameras = Annotated[list[str] | None, Option(metavar="CAMERA", help="Only this camera's. May be repeated.")]
 Reason = Annotated[str, Option(help="Why, for the audit log.")]
 Json = Annotated[bool, Option("--json", help="Print only JSON.")]
 Minutes = Annotated[float | None, Option(min=0.1, help="Stop within this long. With --once the default is 10.")]
@@ -104,9 +107,13 @@ def require_writable(path: Path, source: Path | None = None) -> None:
         raise PasserbyError(f"--out {path} would overwrite the input. Name another file.")
 
 
+def has_site(data: Path, kafka: str | None) -> bool:
+    return bool(kafka) or (data / "log.sqlite").exists()
+
+
 def require_site(data: Path, kafka: str | None) -> None:
     """A mistyped --data must not pass for a site where nobody was seen."""
-    if not kafka and not (data / "log.sqlite").exists():
+    if not has_site(data, kafka):
         raise PasserbyError(f"{data} holds no passerby data. Check --data or --kafka, or run `passerby ingest` first.")
 
 

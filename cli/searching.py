@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from ..core.errors import PasserbyError
+from ..core.timestamps import local_iso
 from .options import (
     Clusters,
     Json,
+    OnCameras,
     Reason,
     Since,
     Until,
@@ -18,9 +20,11 @@ from .options import (
     require_site,
     with_settings,
 )
-from .terminal import print_json, print_table, showing_progress, stop_on_signal
+from .terminal import print_json, print_table, reload_on_signal, showing_progress, stop_on_signal
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from ..core.gallery.cluster_info import Filter
     from ..core.log import Log
     from ..core.settings import Settings
@@ -39,6 +43,7 @@ def serve(settings: "Settings") -> None:
     from ..core.log import open_log
     from ..serving.http import server
 
+    reload_on_signal()
     with open_log(settings) as log, showing_progress() as progress:
         server.serve(log, settings, stop_on_signal(), progress)
 
@@ -46,10 +51,13 @@ def serve(settings: "Settings") -> None:
 @with_settings()
 def search(
     settings: "Settings",
-    images: Annotated[list[Path], Argument(metavar="IMAGE...", help="Pictures of one person.")],
+    images: Annotated[list[Path] | None, Argument(metavar="[IMAGE]...", help="Pictures of one person.")] = None,
+    cluster: Annotated[str | None, Option(metavar="ID", help="Search by this cluster, and not by a picture.")] = None,
+    identity: Annotated[str | None, Option(metavar="ID", help="Search by this identity.")] = None,
+    person: Annotated[int | None, Option(min=1, metavar="N", help="The person in a whole frame, by number.")] = None,
     box: Annotated[str, Option(help="The person in a whole frame: LEFT,TOP,RIGHT,BOTTOM, or whole.")] = "",
     camera: Annotated[str, Option(help="The camera that took it, if it is one of the site's.")] = "",
-    on: Annotated[list[str] | None, Option(metavar="CAMERA", help="Only matches from it. May be repeated.")] = None,
+    on: OnCameras = None,
     since: Since = None,
     until: Until = None,
     confirmed: Annotated[Clusters, Option(metavar="CLUSTER", help="It is this person. May be repeated.")] = None,
@@ -58,19 +66,24 @@ def search(
     reason: Reason = "",
     json: Json = False,
 ) -> None:
-    """List the clusters that look most like a picture, best first."""
+    """List the clusters that look most like a picture, a cluster or an identity, best first."""
     from ..core.log import open_log
 
+    if sum(map(bool, (images, cluster, identity))) != 1:
+        raise PasserbyError("Say whom to search for: pictures, or --cluster, or --identity.")
+    if person and (box or len(images or ()) != 1):
+        raise PasserbyError("--person picks someone out of one picture. Give one, and leave out --box.")
     require_site(settings.data, settings.kafka)
     cluster_filter = parse_filter(settings, since, until, on)
     with open_log(settings) as log:
         result = find(
             log,
             settings,
-            images,
+            people_in(images or (), box, person, settings),
             camera,
             limit,
-            box=box,
+            cluster=cluster,
+            identity=identity,
             cluster_filter=cluster_filter,
             confirmed=confirmed or (),
             rejected=rejected or (),
@@ -79,35 +92,55 @@ def search(
     if json:
         print_json([vars(each) | {"verdict": result.verdict} for each in result.matches])
     else:
-        print_result(result, cluster_filter)
+        print_result(result, settings, cluster_filter)
+
+
+def people_in(images: Sequence[Path], box: str, number: int | None, settings: "Settings") -> list["np.ndarray"]:
+    """A crop from each picture. Where one holds several people, a numbered copy is written to choose from."""
+    from ..core.errors import AmbiguousPicture
+    from ..core.images import encode_jpeg, read_image
+    from ..serving.search.person_cropper import PersonCropper, numbered
+
+    cropper, crops = PersonCropper(settings), []
+    for image in images:
+        picture = read_image(image)
+        if number:
+            if number > len(people := cropper.people_in(picture)):
+                raise PasserbyError(f"{image} has no person {number}: {len(people)} were found. Leave out --person.")
+            box = people[number - 1].box
+        try:
+            crops.append(cropper.person_in(picture, box, str(image)))
+        except AmbiguousPicture as error:
+            ways = [f"--person {place} (--box {each.box})" for place, each in enumerate(error.people, 1)]
+            shown = Path(f"{image.stem}-people.jpg")
+            try:
+                if error.people:
+                    shown.write_bytes(encode_jpeg(numbered(picture, error.people)))
+                where = f"{shown} shows their numbers." if error.people else ""
+            except OSError:
+                where = "They are numbered from left to right."
+            raise PasserbyError(f"{error} {where}\nAdd one of: {', '.join([*ways, '--box whole'])}") from None
+    return crops
 
 
 def find(
     log: "Log",
     settings: "Settings",
-    images: Sequence[Path],
+    pictures: Sequence["np.ndarray"],
     camera: str,
     limit: int,
     *,
-    box: str = "",
+    cluster: str | None = None,
+    identity: str | None = None,
     cluster_filter: "Filter | None" = None,
     confirmed: Sequence[str] = (),
     rejected: Sequence[str] = (),
     reason: str = "",
 ) -> "Result":
-    from ..core.errors import AmbiguousPicture
     from ..core.gallery.cluster_info import EVERYTHING
-    from ..core.images import read_image
     from ..serving.search.node import Node
-    from ..serving.search.person_cropper import PersonCropper
     from ..serving.search.queries import PictureQuery
 
-    cropper, cluster_filter = PersonCropper(settings), cluster_filter or EVERYTHING
-    try:
-        pictures = [cropper.person_in(read_image(image), box, str(image)) for image in images]
-    except AmbiguousPicture as error:
-        boxes = [*(each.box for each in error.people), "whole"]
-        raise PasserbyError(f"{error}\nAdd one of: {' '.join(f'--box {each}' for each in boxes)}") from None
     with showing_progress() as progress, Node(log, settings) as node:
         node.catch_up(progress)
         if camera and node.cameras and camera not in node.cameras:
@@ -115,17 +148,17 @@ def find(
                 f"The model does not know the camera {camera!r}, so it uses the nearest. See `passerby status`."
             )
         return node.search(
-            PictureQuery(pictures, [camera] * len(pictures)),
+            PictureQuery(pictures, [camera] * len(pictures)) if pictures else node.query_of(cluster, identity),
             requester(reason),
-            cluster_filter=cluster_filter,
+            cluster_filter=cluster_filter or EVERYTHING,
             limit=limit,
-            confirmed=confirmed,
+            confirmed=[cluster, *confirmed] if cluster else confirmed,
             rejected=rejected,
-            detail="by picture",
+            detail=f"by {cluster or identity or 'picture'}",
         )
 
 
-def print_result(result: "Result", cluster_filter: "Filter | None" = None) -> None:
+def print_result(result: "Result", settings: "Settings", cluster_filter: "Filter | None" = None) -> None:
     matches, where = result.matches, cluster_filter.in_words() if cluster_filter else ""
     if not matches:
         return print(f"Nobody was seen{where}.")
@@ -138,8 +171,8 @@ def print_result(result: "Result", cluster_filter: "Filter | None" = None) -> No
             {True: "confirmed", False: "rejected", None: "likely" if each.likely else "weak"}[each.confirmed],
             "" if each.false_match_rate is None else f"{each.false_match_rate:.1%}",
             each.camera,
-            each.start,
-            each.end,
+            local_iso(each.start, settings.timezone),
+            local_iso(each.end, settings.timezone),
             each.cluster,
             each.identity or "",
         )

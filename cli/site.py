@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
@@ -12,7 +13,7 @@ from typer import Exit, Option
 from ..core.errors import PasserbyError
 from .learning import training_deadline
 from .options import Json, Minutes, Sources, Start, parse_moment, require_site, with_settings
-from .terminal import print_json, showing_progress, stop_on_signal
+from .terminal import print_json, reload_on_signal, showing_progress, stop_on_signal
 from .video import INTERRUPTED
 
 if TYPE_CHECKING:
@@ -45,6 +46,8 @@ def run(
     stop, failures = stop_on_signal(), []
     if (minutes or json) and not once:
         raise PasserbyError("--minutes and --json are for a run that ends. Add --once.")
+    if not once:
+        reload_on_signal()
     with open_log(settings, may_be_unavailable=not once) as log, showing_progress() as progress:
 
         def watch() -> None:
@@ -56,11 +59,16 @@ def run(
                 stop=stop,
                 progress=progress,
                 live_allowed=not once,
-                long_running=not once,
+                follow_folders=not once,
+                sources_of=partial(site_sources, sources, may_be_none=True),
             )
             failures.extend(report.failures)
             with suppress(BrokerUnavailable):
-                if len(failures) == len(parsed) and (once or log.is_empty(Topic.CLUSTERS)):
+                if (
+                    len(failures) >= len(parsed)
+                    and not (report.frames or stop.is_set())
+                    and (once or log.is_empty(Topic.CLUSTERS))
+                ):
                     raise Exit(1)
 
         if once:

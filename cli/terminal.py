@@ -91,6 +91,13 @@ def stop_on_signal() -> threading.Event:
     return stop
 
 
+def reload_on_signal() -> None:
+    """SIGHUP has the config file read again."""
+    from ..core.config_watch import request_reload
+
+    signal.signal(signal.SIGHUP, request_reload)
+
+
 def confirm_or_exit(warning: str) -> None:
     """Return only if someone at the terminal says yes."""
     if not sys.stdin.isatty():
@@ -116,6 +123,7 @@ def print_records(records: list[dict], json: bool) -> None:
     if json:
         print_json(records)
     elif records:
-        print_table([name.capitalize() for name in records[0]], [list(record.values()) for record in records])
+        rows = [["" if value is None else value for value in record.values()] for record in records]
+        print_table([name.replace("_", " ").capitalize() for name in records[0]], rows)
     else:
         print("There are none.")

@@ -16,6 +16,10 @@ class NotFound(PasserbyError):
     """A cluster, identity, camera or answer that the site does not hold."""
 
 
+class NoFootage(NotFound):
+    """A cluster whose video cannot be had."""
+
+
 class BadImage(PasserbyError):
     """Bytes or a file that hold no usable picture."""
 
@@ -31,6 +35,10 @@ class AmbiguousPicture(PasserbyError):
 
 class BadVideo(PasserbyError):
     """A source that cannot be read, or not to its end."""
+
+
+class UnclearRecordings(PasserbyError):
+    """Files whose cameras or times cannot be told. None of them is read."""
 
 
 class PasswordRefused(BadVideo):

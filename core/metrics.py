@@ -14,6 +14,7 @@ LAST_FRAME = Gauge("passerby_last_frame_timestamp_seconds", "When a live camera 
 DETECTION_SECONDS = Histogram("passerby_detection_seconds", "Time to detect people in one frame")
 OPEN_TRACKS = Gauge("passerby_open_tracks", "People being followed", ["camera"])
 CLUSTERS_PUBLISHED = Counter("passerby_clusters_published_total", "Clusters written to the log", ["camera"])
+BY_CAMERA = (FRAMES, FRAMES_DROPPED, RECONNECTS, LAST_FRAME, OPEN_TRACKS, CLUSTERS_PUBLISHED)
 CLUSTERS_LOST = Counter("passerby_clusters_lost_total", "Clusters that could not be stored", ["cause"])
 SPOOL_BYTES = Gauge("passerby_spool_bytes", "Clusters on disk that wait for the broker")
 SPOOL_LIMIT = Gauge("passerby_spool_limit_bytes", "The most that the spool may hold")

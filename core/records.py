@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 from typing import Literal, TypeVar
 
 import msgspec
@@ -12,7 +13,8 @@ from .errors import PasserbyError, UnreadableRecord
 
 FORMAT = 1
 MAX_CAMERA_CHARACTERS = 200
-PATH_ROW_BYTES = 16
+PATH_ROW_BYTES, BOX_ROW_BYTES = 16, 20
+CLIP_MARGIN_SECONDS = 2.0  # before and after a cluster
 LAST_SECOND = 253_402_214_400  # the end of year 9999, past which no date can be shown
 
 Record = TypeVar("Record")
@@ -38,6 +40,37 @@ class Crop:
 
 
 @dataclass(frozen=True)
+class View:
+    """How a camera's picture is made upright. Boxes are in the pixels of the result."""
+
+    rotate: Literal[0, 90, 180, 270] = 0  # clockwise, after any rotation in the file's metadata
+    fisheye: bool = False
+
+
+@dataclass(frozen=True)
+class RecordedFile:
+    name: str  # relative to the recording's source; empty if that is the file itself
+    start: float  # the time that ingest gave its first frame
+    fingerprint: str  # a digest of its first packet, which tells it from a later file of the same name
+    origin: float | None  # its first frame's timestamp; None if its timestamps are no good for seeking
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Where a cluster's video is. A node does not trust this: see serving/footage/locating.py."""
+
+    source: str  # the absolute path of the file or folder that ingest was given
+    files: tuple[RecordedFile, ...]
+    frame_rate: float | None = None  # as ingest was told it
+    video_stream: int | None = None
+
+    def place_of(self, time: float) -> tuple[str, float]:
+        """The path of the file that holds a moment, and the seconds into it."""
+        file = next((each for each in reversed(self.files) if each.start <= time + 1e-3), self.files[0])
+        return str(PurePosixPath(self.source, file.name)), max(0.0, round(time - file.start, 3))
+
+
+@dataclass(frozen=True)
 class Cluster:
     """One track, or one piece of a long track, on one camera."""
 
@@ -52,6 +85,10 @@ class Cluster:
     path: bytes = field(default=b"", repr=False)  # float32 rows: seconds after `start`, the feet's x and y, height
     frame_size: tuple[int, int] | None = None  # width, height
     may_be_thing: bool = False  # a possible static object: it has never moved, or has no texture
+    boxes: bytes = field(default=b"", repr=False)  # float32 rows: seconds after `start`, left, top, right, bottom
+    scene: Crop | None = None  # the whole frame, small, with the person marked and everyone else blurred
+    view: View = View()
+    recording: Recording | None = None
 
     def __post_init__(self) -> None:
         if not (self.id and self.crops and 0 < len(self.camera) <= MAX_CAMERA_CHARACTERS):
@@ -60,14 +97,34 @@ class Cluster:
             raise ValueError("a cluster's times must be UTC seconds since 1970, with start <= end")
         if len(self.path) % PATH_ROW_BYTES or (self.path and min(self.frame_size or (0,)) <= 0):
             raise ValueError("a cluster's path needs rows of four float32 numbers, and a frame_size")
+        if len(self.boxes) % BOX_ROW_BYTES:
+            raise ValueError("a cluster's boxes need rows of five float32 numbers")
+        files = self.recording.files if self.recording else None
+        if files is not None and not (files and all(abs(each.start) < LAST_SECOND for each in files)):
+            raise ValueError("a cluster's recording needs files, each with its start in UTC seconds")
+
+
+@dataclass(frozen=True)
+class FinishedSpan:
+    """Files that follow one another. Their times are as their paths give them, read as if they were UTC."""
+
+    first: float
+    last: float  # when the last file begins
+    utc_offset_seconds: float  # by which the first was read
+    first_bytes: int
+    last_bytes: int
+    first_sha256: str
+    is_named: bool  # its camera's name was given, and not taken from the paths
 
 
 @dataclass(frozen=True)
 class FinishedSource:
-    """A file that was ingested to its end."""
+    """A file that was ingested to its end, or a span of files whose paths give their times."""
 
     camera: str
     clusters: int
+    span: FinishedSpan | None = None
+    renewed: float = 0  # when the files were last found to be there still
 
 
 @dataclass(frozen=True)
@@ -142,6 +199,7 @@ class Answer:
     second: str
     same: bool
     who: str = ""
+    reason: str = ""
 
     @property
     def key(self) -> str:
@@ -220,6 +278,14 @@ class CameraHealth:
     time: float
     last_frame: float | None
     problem: str  # empty while frames come
+
+
+@dataclass(frozen=True)
+class CameraChange:
+    """What `passerby cameras` did to a name."""
+
+    renamed_to: str | None = None
+    retired: bool = False
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,28 @@
 
 import difflib
 import os
+import re
 import tomllib
+from datetime import UTC
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, Field, FilePath, SecretStr, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FilePath,
+    PrivateAttr,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from .errors import PasserbyError, first_line
+from .playback_urls import fill_playback_url
 from .records import MAX_CAMERA_CHARACTERS
 
 PREFIX = "PASSERBY_"
@@ -44,16 +57,33 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def _degrees(value: Any) -> Any:
+    """--set and variables give text."""
+    return int(value) % 360 if isinstance(value, int | str) and re.fullmatch(r"-?\d+", str(value)) else value
+
+
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class Camera(BaseModel):
+class CameraOptions(BaseModel):
+    """How a camera's video is read. The site's settings of these names hold for cameras that do not have their own."""
+
+    rotate: Annotated[Literal[0, 90, 180, 270], BeforeValidator(_degrees)] | None = None
+    fisheye: bool = False
+    frame_rate: float | None = Field(default=None, ge=0.01, le=1000)
+    video_stream: int | None = Field(default=None, ge=1)
+    path_pattern: str | None = Field(default=None, min_length=1, max_length=500)
+    path_timezone: ZoneInfo | None = None
+
+
+class Camera(CameraOptions):
     """One of the config file's [[cameras]]."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     name: str = Field(min_length=1, max_length=MAX_CAMERA_CHARACTERS)
     url: SecretStr | None = None
+    playback_url: SecretStr | None = None
     password_env: str | None = None
     password_file: Path | None = None
     tls_verify: bool = True
@@ -65,6 +95,8 @@ class Camera(BaseModel):
     def _check_regions(self) -> Self:
         if any(left >= right or top >= bottom for left, top, right, bottom in self.ignore):
             raise ValueError("Write each region to ignore as [left, top, right, bottom]")
+        if self.playback_url:
+            fill_playback_url(self.playback_url.get_secret_value(), 0, 1, UTC)
         return self
 
 
@@ -105,7 +137,7 @@ class Recipe(BaseSettings):
     whiten: bool = True
 
 
-class Settings(Recipe):
+class Settings(Recipe, CameraOptions):  # pyright: ignore[reportIncompatibleVariableOverride]
     """docs/settings.md says what each field does."""
 
     model_config = SettingsConfigDict(
@@ -167,6 +199,8 @@ class Settings(Recipe):
     walks: tuple[Walk, ...] = ()
     false_match_rate: float = Field(0.1, gt=0, lt=1)
 
+    _origin: tuple[Path, dict[str, Any]] | None = PrivateAttr(None)  # the config file, and the flags
+
     @model_validator(mode="before")
     @classmethod
     def _apply_preset(cls, values: dict[str, Any]) -> dict[str, Any]:
@@ -187,7 +221,16 @@ class Settings(Recipe):
         return self
 
     def camera(self, name: str) -> Camera:
-        return next((camera for camera in self.cameras if camera.name == name), None) or Camera(name=name)
+        camera = next((camera for camera in self.cameras if camera.name == name), None) or Camera(name=name)
+        inherited = CameraOptions.model_fields.keys() - camera.model_fields_set
+        return camera.model_copy(update={option: getattr(self, option) for option in inherited})
+
+    @property
+    def config_file(self) -> Path | None:
+        return self._origin[0] if self._origin else None
+
+    def read_again(self) -> "Settings":
+        return load_settings(*self._origin) if self._origin else self
 
     @property
     def backbone_is_frozen(self) -> bool:
@@ -210,11 +253,13 @@ def load_settings(config: Path | None, flags: dict[str, Any]) -> Settings:
     _refuse_unknown(set(flags), "on the command line")
     config = config or (Path(name) if (name := os.environ.get(PREFIX + "CONFIG")) else None)
     try:
-        return Settings(**(_read_config(config) if config else {}) | EnvSettingsSource(Settings)() | flags)
+        settings = Settings(**(_read_config(config) if config else {}) | EnvSettingsSource(Settings)() | flags)
     except ValidationError as error:
         raise PasserbyError("\n".join(_explain(fault) for fault in error.errors())) from None
     except SettingsError as error:
         raise PasserbyError(f"A {PREFIX}* variable is not JSON ({error}). Put lists in the config file.") from None
+    settings._origin = config and (config, flags)
+    return settings
 
 
 def _read_config(path: Path) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from dateutil import parser
 
@@ -19,6 +19,11 @@ SHORT_AND_DASHED = re.compile(r"\d\d-\d\d-\d\d(?!\d)")  # the year could be at e
 DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d{1,2})[/.-](\d{1,2})[/.-](\d{4}|\d{2})(?!\d)")
 SPREADSHEET_DAYS = (36_526, 73_051)  # the years 2000 to 2099, as spreadsheets count days
 MILLISECONDS_FROM = 1e11
+_UNIT = r"s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?"
+AMOUNT = re.compile(rf"(\d{{1,9}}(?:\.\d+)?|an?\b) ?({_UNIT})(?![a-z])")
+AGO = re.compile(rf"((?:{AMOUNT.pattern}(?:,? (?:and )?)?)+)ago")
+UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+NEAR_DAY = re.compile(r"(?P<day>today|yesterday)(?: at)? ?(?P<clock>\d\d?(?::\d\d){1,2}(?: ?[ap]m)?|\d\d? ?[ap]m)?")
 EXAMPLE = "2026-06-01T09:30:00Z"
 
 
@@ -62,6 +67,15 @@ class TimeColumn:
 
 
 def parse_time(text: str, place: str, settings: Settings) -> float:
+    """A command's time. It may also be relative to now."""
+    now, words = datetime.now(settings.timezone), text.strip().lower()
+    if words == "now":
+        return now.timestamp()
+    if (ago := AGO.fullmatch(words)) and (amounts := AMOUNT.findall(ago[1])):
+        counts = [(float(count) if count[0].isdigit() else 1, unit[0]) for count, unit in amounts]
+        return max(0, now.timestamp() - sum(count * UNIT_SECONDS[unit] for count, unit in counts))
+    if day := NEAR_DAY.fullmatch(words):
+        text = f"{now.date() - timedelta(days=day['day'] == 'yesterday')} {day['clock'] or '00:00'}"
     earlier, later = TimeColumn([(text, place)], settings).read(text, place)
     if earlier != later:
         raise repeated(earlier, later, place, settings)

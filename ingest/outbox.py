@@ -10,6 +10,7 @@ from typing import Self
 from ..core import metrics
 from ..core.errors import BrokerUnavailable, PasserbyError, TooLarge
 from ..core.log import Log, Message, Topic
+from ..core.log.camera_names import CameraNames
 from ..core.log.cluster_topic import publish_clusters
 from ..core.log.spool import Spool
 from ..core.privacy.retention import expire_site
@@ -38,6 +39,7 @@ class Outbox:
         if not self._spool:
             expire_site(log)
         self.health: dict[str, tuple[float | None, str]] = {}  # each live camera's last frame and problem
+        self._forgotten: set[str] = set()
         self.lost: list[str] = []  # the last warnings of lost clusters
         self._warned_at: dict[str, float] = {}
         self._wake, self._closing = threading.Event(), threading.Event()
@@ -64,6 +66,11 @@ class Outbox:
             self._mark_finished(Message(key, encode(source), source.camera))
         else:
             self._spooled(Topic.SOURCES, [Message(key, encode(source), source.camera)])
+
+    def forget_camera(self, name: str) -> None:
+        """It is no longer read on purpose, so it must not show as down."""
+        self.health.pop(name, None)
+        self._forgotten.add(name)
 
     def _mark_finished(self, message: Message) -> None:
         """Unless the file lost a cluster, which makes it worth reading again."""
@@ -156,10 +163,12 @@ class Outbox:
 
     def _report_health(self) -> bool:
         self._expire()
-        states = self.health.copy().items()
-        self._log.publish(
-            Topic.CAMERAS, [Message(name, encode(CameraHealth(time.time(), *state))) for name, state in states]
-        )
+        names, forgotten = CameraNames.read(self._log), self._forgotten.copy()
+        reports: dict[str, bytes | None] = dict.fromkeys(map(names.current, forgotten))
+        for name, state in self.health.copy().items():
+            reports[names.current(name)] = encode(CameraHealth(time.time(), *state))
+        self._log.publish(Topic.CAMERAS, [Message(*each) for each in reports.items()])
+        self._forgotten -= forgotten
         return False
 
     def _lose(self, count: int, cause: str, why: str) -> None:

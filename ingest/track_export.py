@@ -1,6 +1,7 @@
 """A video's whole tracks, by the same detection and tracking as ingest."""
 
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +9,11 @@ import numpy as np
 from ..core.errors import PasserbyError
 from ..core.progress import SILENT, Progress
 from ..core.settings import Settings
+from ..core.video.frames import Frame
+from ..core.video.source import Source
 from ..tracker import TrackedBox
 from ..tracker.motchallenge import write_tracks
 from .people.detect_and_track import DetectAndTrack
-from .sources.arguments import Source
-from .sources.frames import Frame
 from .sources.opening import open_source
 
 
@@ -26,10 +27,12 @@ def track_video(source: Source, out: Path, settings: Settings, progress: Progres
             frame_times.append(frame.seconds)
             yield frame
 
-    with open_source(source, settings) as video, DetectAndTrack(settings) as detect_and_track:
+    camera = settings.camera(source.camera)
+    with open_source(source.with_options(camera), settings) as video, DetectAndTrack(settings) as detect_and_track:
         if video.is_live:
             raise PasserbyError(f"{source.label} is live and has no end. Give `track` a recording.")
-        for tracked in detect_and_track.track(timed(video.frames()), source.camera):
+        tracker = detect_and_track.for_camera(camera)
+        for tracked in chain(tracker.track(timed(video.frames())), tracker.finish()):
             tracked_boxes += tracked.tracked_boxes
             progress.update(source.camera, tracked.seconds, video.duration)
         count = write_tracks(out, tracked_boxes, np.array(frame_times))

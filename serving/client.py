@@ -48,6 +48,15 @@ class Client:
     def crop(self, cluster: str, number: int = 0, reason: str = "") -> bytes:
         return self._ask("GET", f"/clusters/{quote(cluster, '')}/crops/{number}", params={"reason": reason}).content
 
+    def scene(self, cluster: str, reason: str = "") -> bytes:
+        return self._ask("GET", f"/clusters/{quote(cluster, '')}/scene", params={"reason": reason}).content
+
+    def clip(self, cluster: str, reason: str = "") -> bytes:
+        return self._ask("GET", f"/clusters/{quote(cluster, '')}/clip", params={"reason": reason}).content
+
+    def footage(self, cluster: str, reason: str = "") -> dict[str, Any]:
+        return self._ask("GET", f"/clusters/{quote(cluster, '')}/footage", params={"reason": reason}).json()
+
     def answer(self, first: str, second: str, same: bool, reason: str = "") -> None:
         self._ask("POST", "/answers", json={"first": first, "second": second, "same": same, "reason": reason})
 
@@ -57,10 +66,9 @@ class Client:
     def withdraw(self, first: str, second: str, reason: str = "") -> None:
         self._ask("DELETE", "/answers", params={"first": first, "second": second, "reason": reason})
 
-    def export(self, clusters: Iterable[str], format: str = "csv", reason: str = "") -> bytes:
-        return self._ask(
-            "POST", "/exports", json={"clusters": list(clusters), "format": format, "reason": reason}
-        ).content
+    def export(self, clusters: Iterable[str], format: str = "csv", reason: str = "", **fields: Any) -> bytes:
+        body = {"clusters": list(clusters), "format": format, "reason": reason, **_plain(fields)}
+        return self._ask("POST", "/exports", json=body).content
 
     def erase(self, **fields: Any) -> int:
         return self._ask("POST", "/erasures", json=_plain(fields)).json()["erased"]

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import httpx
 import hypothesis
 import pytest
+import recorders
 import scenes
 from passerby.core.log import open_log
 from passerby.core.log.cluster_topic import publish_clusters
@@ -79,3 +80,8 @@ def server(log, settings):
     finally:
         stop.set()
         thread.join()
+
+
+@pytest.fixture(scope="session")
+def segments(tmp_path_factory):
+    return recorders.cut(tmp_path_factory.mktemp("segments"))

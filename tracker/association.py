@@ -7,11 +7,12 @@ from .boxes import from_centre_form, to_centre_form
 
 # Chosen by HOTA on MOT17-half, MOT16-09, PETS09-S2L1 and TUD-Stadtmitte.
 MAX_MARGIN_HEIGHTS = 0.25  # the most that a box is widened by on each side, in its heights
+MARGIN_HEIGHTS_PER_SECOND = 0.6  # or by this much, where detections are far apart
 COLOUR_TOLERANCE = 0.05  # one person's colours differ by this much from frame to frame
 COLOUR_FALL = 0.12  # each further difference of this much divides the affinity by e
 
 
-def affinity(states: np.ndarray, spreads: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+def affinity(states: np.ndarray, spreads: np.ndarray, boxes: np.ndarray, step_seconds: float) -> np.ndarray:
     """From 0 to 1 for every track and box: their overlap, discounted where their heights differ.
 
     Between sparse detections a walker can leave their own box. So each pair is widened by how
@@ -19,7 +20,8 @@ def affinity(states: np.ndarray, spreads: np.ndarray, boxes: np.ndarray) -> np.n
     """
     tracked, seen = from_centre_form(states)[:, None], boxes[None, :, :4]
     tracked_sizes, seen_sizes = tracked[..., 2:] - tracked[..., :2], to_centre_form(boxes)[None, :, 2:]
-    widening = 2 * np.minimum(spreads[:, None], MAX_MARGIN_HEIGHTS * tracked_sizes[..., 1:])
+    most = max(MAX_MARGIN_HEIGHTS, MARGIN_HEIGHTS_PER_SECOND * step_seconds)
+    widening = 2 * np.minimum(spreads[:, None], most * tracked_sizes[..., 1:])
     sides = np.minimum(tracked[..., 2:], seen[..., 2:]) - np.maximum(tracked[..., :2], seen[..., :2])
     shared = (sides + widening).clip(0).prod(2)
     overlap = shared / ((tracked_sizes + widening).prod(2) + (seen_sizes + widening).prod(2) - shared)

@@ -16,6 +16,7 @@ CROWDED_SHARE, CROWDED_SCORE = 0.3, 0.72  # a box that lies this much on another
 CONFIDENT_AFFINITY = 0.17  # the least for a match in the first stage
 WEAK_AFFINITY = 0.45  # and in the second
 MAX_UNSEEN_SECONDS = 1.5  # a track ends when it has had no box for this long
+MAX_UNSEEN_STEPS, SLOWEST_STEP_SECONDS = 2.2, 1.0  # or has been missed twice, down to one detection a second
 LOST_DISCOUNT_PER_SECOND = 0.25  # a track that was just seen has first claim on a box
 SPARSE_SECONDS = 0.3  # between detections; at shorter steps, boxes are widened less for the IoU
 MIN_WIDENING = 0.3  # but by at least this share
@@ -81,7 +82,8 @@ class Tracker:
         self._time = time
         usable = np.isfinite(detections).all(1) & (sizes(detections) >= 1).all(1)
         detections, colours = detections[usable], np.zeros((usable.sum(), 0)) if colours is None else colours[usable]
-        self._tracks = [track for track in self._tracks if time - track.last_seen <= MAX_UNSEEN_SECONDS]
+        patience = max(MAX_UNSEEN_SECONDS, MAX_UNSEEN_STEPS * min(time - previous, SLOWEST_STEP_SECONDS))
+        self._tracks = [track for track in self._tracks if time - track.last_seen <= patience]
         for track in self._tracks:
             track.motion.predict(time - previous)
             if warp is not None:
@@ -130,7 +132,7 @@ class Tracker:
         spreads = np.sqrt([track.motion.covariance.diagonal()[:2] for track in self._tracks])
         spreads *= np.clip(step / SPARSE_SECONDS, MIN_WIDENING, 1)
         unseen = np.array([previous - track.last_seen for track in self._tracks])
-        affinities = affinity(states, spreads, detections) * (1 - LOST_DISCOUNT_PER_SECOND * unseen[:, None])
+        affinities = affinity(states, spreads, detections, step) * (1 - LOST_DISCOUNT_PER_SECOND * unseen[:, None])
         if colours.size:
             affinities *= colour_agreement(np.array([track.colours for track in self._tracks]), colours)
         confident = detections[:, 4] >= CONFIDENT_SCORE

@@ -17,8 +17,8 @@ from passerby.core.log import Topic, open_log
 from passerby.core.models.registry import ModelRegistry
 from passerby.core.records import Cluster, Crop
 from passerby.core.settings import Settings
+from passerby.core.video.decoder import Video
 from passerby.ingest.sources.arguments import parse_sources
-from passerby.ingest.sources.video import Video
 from passerby.tracker.boxes import iou
 
 from benchmarks.measuring import passerby, report, video_in

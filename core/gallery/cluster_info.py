@@ -23,6 +23,9 @@ class ClusterInfo(NamedTuple):
     path: bytes = b""
     frame_size: tuple[int, int] | None = None
     may_be_thing: bool = False
+    has_scene: bool = False
+    file: str | None = None  # that holds its start
+    offset_seconds: float | None = None
 
 
 def without_static_objects(infos: Sequence[ClusterInfo]) -> list[ClusterInfo]:

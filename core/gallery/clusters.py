@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -58,6 +59,11 @@ ALTER TABLE sightings ADD COLUMN path BLOB NOT NULL DEFAULT x'';
 ALTER TABLE sightings ADD COLUMN frame_size TEXT NOT NULL DEFAULT 'null';
 ALTER TABLE sightings ADD COLUMN may_be_thing INTEGER NOT NULL DEFAULT 0
 """
+FORMAT_4 = """
+ALTER TABLE sightings ADD COLUMN has_scene INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE sightings ADD COLUMN file TEXT;
+ALTER TABLE sightings ADD COLUMN offset_seconds REAL
+"""
 
 logger = logging.getLogger("passerby")
 
@@ -79,7 +85,8 @@ class Gallery(Store, file_name="gallery.sqlite", is_backed_up=True):
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._database = Database(folder / self.FILE_NAME, SCHEMA, [_add_paths], first_format=2)
+        migrations = [partial(_run_statements, each) for each in (FORMAT_3, FORMAT_4)]
+        self._database = Database(folder / self.FILE_NAME, SCHEMA, migrations, first_format=2)
         self.features, self.snapshots = FeatureTable(self._database), Snapshots(folder)
         self.identity: str = self._database.get("identity")
         self._is_hidden = ""  # an SQL condition on `clusters`
@@ -172,7 +179,8 @@ class Gallery(Store, file_name="gallery.sqlite", is_backed_up=True):
         if number := self._database.value(insert, [arrival.id, arrival.published, record]):
             row = [number, cluster.id, cluster.camera, cluster.track, cluster.start, cluster.end, len(cluster.crops)]
             row += [cluster.imported_as, json.dumps(cluster.beside)]
-            row += [cluster.path, json.dumps(cluster.frame_size), cluster.may_be_thing]
+            row += [cluster.path, json.dumps(cluster.frame_size), cluster.may_be_thing, cluster.scene is not None]
+            row += cluster.recording.place_of(cluster.start) if cluster.recording else (None, None)
             self._database.rows(f"INSERT INTO sightings VALUES ({', '.join('?' * len(row))})", row)
 
     def take_removed(self) -> list[int]:
@@ -259,8 +267,10 @@ class Gallery(Store, file_name="gallery.sqlite", is_backed_up=True):
     def _infos(self, condition: str, values: Sequence[object]) -> list[ClusterInfo]:
         rows = self._database.rows(f"SELECT * FROM sightings WHERE {condition}", values)
         return [
-            ClusterInfo._make([*seen, _BESIDE.decode(beside), path, _FRAME_SIZE.decode(size), bool(may_be_thing)])
-            for *seen, beside, path, size, may_be_thing in rows
+            ClusterInfo._make(
+                [*seen, _BESIDE.decode(beside), path, _FRAME_SIZE.decode(size), bool(thing), bool(scene), file, offset]
+            )
+            for *seen, beside, path, size, thing, scene, file, offset in rows
         ]
 
 
@@ -268,6 +278,6 @@ _BESIDE = msgspec.json.Decoder(tuple[str, ...] | None)
 _FRAME_SIZE = msgspec.json.Decoder(tuple[int, int] | None)
 
 
-def _add_paths(database: Database) -> None:
-    for statement in FORMAT_3.split(";"):
+def _run_statements(script: str, database: Database) -> None:
+    for statement in script.split(";"):
         database.rows(statement)

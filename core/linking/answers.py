@@ -31,6 +31,7 @@ class GivenAnswer:
     same: bool
     who: str
     time: str
+    reason: str
 
 
 def publish_answers(path: Path, gallery: Gallery, log: Log) -> None:
@@ -99,7 +100,7 @@ class Answers:
         latest = [(each, given) for each, given in self._latest() if cluster in (None, each.first, each.second)]
         held = {each.id for each in gallery.by_ids({name for each, _ in latest for name in (each.first, each.second)})}
         return [
-            GivenAnswer(each.first, each.second, each.same, each.who, iso(given))
+            GivenAnswer(each.first, each.second, each.same, each.who, iso(given), each.reason)
             for each, given in latest
             if each.first in held and each.second in held
         ]

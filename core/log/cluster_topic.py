@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .. import metrics
 from ..errors import BadImage, UnreadableRecord
 from ..images import decode_image
 from ..records import Cluster, DeadLetter, decode, encode
 from . import Entry, Log, Message, Position, Topic
+from .camera_names import CameraNames
 from .erasure_topic import all_erasures
 from .interface import MAX_MESSAGE_BYTES
 
@@ -25,9 +26,14 @@ class ClusterUpdate:
 
 
 def publish_clusters(log: Log, clusters: Iterable[Cluster]) -> int:
-    """Returns how many were published: the others have been erased."""
-    erased = all_erasures(log)
-    messages = [Message(each.id, encode(each), each.camera) for each in clusters if not erased.covers(each)]
+    """Under their cameras' current names. Returns how many were published: the others have been erased."""
+    erased, names = all_erasures(log), CameraNames.read(log)
+    kept = [
+        replace(each, camera=names.current(each.camera))
+        for each in clusters
+        if not any(erased.covers(replace(each, camera=name)) for name in names.all_of(each.camera))
+    ]
+    messages = [Message(each.id, encode(each), each.camera) for each in kept]
     log.publish(Topic.CLUSTERS, messages)
     for message in messages:
         metrics.CLUSTERS_PUBLISHED.labels(message.camera).inc()

@@ -46,6 +46,7 @@ class Topic(StrEnum):
     DEAD_LETTERS = "dead-letters"
     ERASURES = "erasures"
     CAMERA_GRAPH = "camera-graph"
+    CAMERA_NAMES = "camera-names"
     SITE = "site"
 
     @property

@@ -37,15 +37,16 @@ def record_audit(
     log.put(Topic.AUDIT, uuid.uuid4().hex, AuditEntry(requester.who, time.time(), model, named, action, reason, detail))
 
 
-class CropDownloads:
-    """One line stands for all of someone's downloads from a cluster in ten minutes, as a page fetches many."""
+class Downloads:
+    """One line stands for all of someone's downloads from a cluster in ten minutes, as a player makes many."""
 
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Log, action: str) -> None:
+        self._action = action
         self._log, self._recorded, self._since = log, set[tuple[Requester, str]](), time.monotonic()
 
     def record(self, requester: Requester, cluster: str, model: str) -> None:
         if time.monotonic() - self._since > DOWNLOAD_SECONDS:
             self._recorded, self._since = set(), time.monotonic()
         if (requester, cluster) not in self._recorded:
-            record_audit(self._log, requester, "crops", [cluster], model)
+            record_audit(self._log, requester, self._action, [cluster], model)
             self._recorded.add((requester, cluster))

@@ -90,6 +90,13 @@ def store_clusters_and_apply_erasures(log: Log, gallery: Gallery) -> bool:
     return is_behind
 
 
+def bring_up_to_date(log: Log, gallery: Gallery) -> None:
+    """For a command that reads the gallery, with or without a server beside it."""
+    while store_clusters_and_apply_erasures(log, gallery):
+        pass
+    gallery.hide(log.expiry())
+
+
 def covered(target: ErasureTarget, log: Log, gallery: Gallery, identities: Identities) -> list[AffectedCluster]:
     """The clusters that erasing `target` would take, in time order. The gallery need not be up to date."""
     apply_erasures(log, gallery)  # finishes any that was cut short

@@ -8,11 +8,12 @@ from pathlib import Path
 from ..gallery.clusters import Gallery
 from ..gallery.identities import Identities
 from ..log.spool import Spool
+from ..storage.named_sources import NamedSources
 from ..storage.store import Store
 from ..storage.trainer_store import TrainerStore
 
 # The gallery is last, since an erasure that is cut short finds its clusters there again.
-STORES: tuple[type[Store], ...] = (TrainerStore, Spool, Identities, Gallery)
+STORES: tuple[type[Store], ...] = (TrainerStore, Spool, NamedSources, Identities, Gallery)
 
 
 def stores_in(folder: Path) -> list[type[Store]]:

@@ -1,4 +1,4 @@
 """Frames into clusters: when to detect, tracking, and the choice of crops.
 
-It may import ingest.sources, tracker and core.
+It may import tracker and core.
 """

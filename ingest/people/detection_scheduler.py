@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from ...core.settings import Camera, Settings
-from ..sources.frames import Frame
+from ...core.video.frames import Frame
 
 # Heuristic values, checked on MOT16-09, PETS09-S2L1 and TUD-Stadtmitte for HOTA and speed.
 CHANGED_LEVEL = 7  # of 255; a pixel of the blurred thumbnail has changed if it differs by more

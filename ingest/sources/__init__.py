@@ -1,1 +1,1 @@
-"""Files, folders and live streams, decoded into timed frames. It may import core."""
+"""What sources the user named, and those that are no plain video file. It may import core."""

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...core import metrics
-from .arguments import Source
-from .video import TIMEOUT_SECONDS, Video
+from ...core.video.containers import TIMEOUT_SECONDS
+from ...core.video.decoder import Video
+from ...core.video.source import Source
 
 # Heuristic values, checked on looped RTSP streams by benchmarks/ingest/live.py.
 MAX_BEHIND_SECONDS = 2.0  # decoding that is further behind skips to a key frame
@@ -20,6 +21,7 @@ WINDOW_SECONDS = 10.0  # over which the least delay is measured
 SEGMENT_SECONDS = 20.0  # HTTP streams may come in pieces this far apart
 UNDECODED_SECONDS = 30.0  # a stream that gives packets but no frame for this long is opened again
 MAX_WAITING_PACKETS = 2000
+BUFFERED_SECONDS = 0.05
 
 
 class LiveVideo(Video):
@@ -39,6 +41,7 @@ class LiveVideo(Video):
         if not self.is_live:
             yield from super()._packets()
             return
+        opened_at, is_untimed_pictures = time.time(), not self.has_timestamps and self.stream.codec.intra_only
         waiting: queue.Queue[tuple[float, Any]] = queue.Queue()
         self._reader = threading.Thread(target=self._read, args=(super()._packets(), waiting), daemon=True)
         self._reader.start()
@@ -52,6 +55,8 @@ class LiveVideo(Video):
                 return
             if packet is None:
                 return
+            if is_untimed_pictures and self._arrived - opened_at < BUFFERED_SECONDS:
+                continue  # it was read while the stream was being opened, so when it came is not known
             behind = time.time() - self._arrived
             # Decoding can only start again at a key frame.
             skipping = behind > MAX_BEHIND_SECONDS or (skipping and not packet.is_keyframe)
@@ -65,7 +70,7 @@ class LiveVideo(Video):
             for packet in packets:
                 if self._closing.is_set() or waiting.qsize() > MAX_WAITING_PACKETS:
                     return
-                if packet.stream_index == self._stream.index:
+                if packet.stream_index == self.stream.index:
                     waiting.put((time.time(), packet))
         finally:
             waiting.put((0, None))
@@ -77,6 +82,9 @@ class LiveVideo(Video):
         self._decoded_at = time.monotonic()
         if seconds == 0:
             self.began = self._window_began = self._arrived
+        if not self.has_timestamps:  # such as MJPEG over HTTP
+            self._last_seconds = max(self._arrived - self.began, self._last_seconds + 1e-3) if seconds else 0.0
+            return self._last_seconds
         error = self._arrived - self.began - (seconds + self._correction)
         self._least_error = min(self._least_error, error)
         if error < -MAX_AHEAD_SECONDS:  # the camera's clock jumped

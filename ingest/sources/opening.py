@@ -1,10 +1,10 @@
 """Opening a source, whatever its kind."""
 
 from ...core.settings import Settings
-from .arguments import Source
+from ...core.video.decoder import FrameSource, Video
+from ...core.video.source import Source
 from .live import LiveVideo
 from .picture_folder import PictureFolder
-from .video import FrameSource, Video
 
 
 def open_source(source: Source, settings: Settings) -> FrameSource:

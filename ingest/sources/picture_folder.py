@@ -11,9 +11,9 @@ from ...core.errors import BadImage, BadVideo
 from ...core.images import read_image
 from ...core.records import digest
 from ...core.storage.files import sha256_of
-from .arguments import Source
-from .frames import Frame
-from .video import FrameSource
+from ...core.video.decoder import FrameSource
+from ...core.video.frames import Frame
+from ...core.video.source import Source
 
 
 class _Picture(Frame):
@@ -39,6 +39,7 @@ class PictureFolder(FrameSource):
         self._per_second = per_second or _declared_rate(Path(source.location))
         if not self._per_second:
             raise BadVideo(f"{source.label} holds pictures, which have no frame rate. Add --set pictures_per_second=N.")
+        self.frame_seconds = 1 / self._per_second
 
     @property
     def is_live(self) -> bool:
@@ -50,9 +51,6 @@ class PictureFolder(FrameSource):
 
     def checksum(self) -> str:
         return digest([sha256_of(path) for path in self.source.pictures], self._per_second)
-
-    def recorded_at(self) -> tuple[float, str]:
-        return self.source.pictures[0].stat().st_mtime, "its first picture's modification time"
 
     def frames(self) -> Iterator[Frame]:
         return (_Picture(number / self._per_second, path, self) for number, path in enumerate(self.source.pictures))

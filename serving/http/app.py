@@ -9,14 +9,14 @@ from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.formparsers import MultiPartParser
 
-from ...core.errors import AmbiguousPicture, BadImage, BadRequest, NotFound, PasserbyError
+from ...core.errors import AmbiguousPicture, BadImage, BadRequest, NoFootage, NotFound, PasserbyError
 from ..search.node import Node
 from .middleware import MAX_UPLOAD_BYTES, AccessMiddleware, error_response
 from .readiness import LogProbe
 from .routes import routes
 from .tokens import Tokens
 
-STATUS_OF = {BadImage: 400, NotFound: 404, BadRequest: 422}
+STATUS_OF = {BadImage: 400, NotFound: 404, NoFootage: 404, BadRequest: 422}
 
 
 MultiPartParser.spool_max_size = MAX_UPLOAD_BYTES  # or a query picture of over 1 MB would be written to /tmp

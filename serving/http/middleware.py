@@ -63,6 +63,10 @@ class AccessMiddleware:
             return error_response(503, str(error))
         scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
         request.state.token = self._tokens.owner(secret.strip()) if scheme.lower() == "bearer" else None
+        if not scheme and request.method == "GET" and (query := request.query_params).get("signature"):
+            request.state.token = self._tokens.signer(
+                query["signature"], request.scope["path"], query.get("reason", "")
+            )
         if not request.state.token:
             message = (
                 "This needs a valid token. Make one with `passerby tokens create NAME`; send it as a Bearer token."

@@ -6,6 +6,7 @@ from itertools import count, repeat
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Form, HTTPException, Query, Request, Response, UploadFile
+from fastapi.responses import StreamingResponse
 from fastapi.security import HTTPBearer
 
 from ...core.errors import AmbiguousPicture, BadRequest, NotFound
@@ -14,34 +15,23 @@ from ...core.gallery.faiss_build import faiss_build
 from ...core.gallery.identities import LATEST
 from ...core.images import decode_image, shrink_for_storage
 from ...core.log import Table, Topic
-from ...core.privacy.audit import CropDownloads, Requester, record_audit
+from ...core.log.camera_names import CameraNames
+from ...core.privacy.audit import Downloads, Requester, record_audit
 from ...core.privacy.erasure import ErasureTarget, erase
-from ...core.records import Answer, CameraGraph, CameraHealth, GateVerdict, ModelVersion, Role, Token
+from ...core.records import Answer, CameraGraph, CameraHealth, GateVerdict, ModelVersion
+from ...core.site.cameras import state_of
 from ...core.timestamps import iso
+from ..footage.archive import Archive
 from ..search.node import Node
 from ..search.person_cropper import AUTO, PersonCropper
 from ..search.queries import PictureQuery
 from ..search.results import by_person
 from . import schemas
+from .access import Admin, Operator, Viewer
 from .exports import as_contact_sheet, as_csv
-from .tokens import may
+from .footage_routes import add_footage
 
 WORKING_AT_ONCE = 2  # pictures being decoded; each may take 200 MB
-SILENT_SECONDS = 60  # since ingest last reported on a camera
-
-
-def _needs(role: Role) -> Any:
-    async def token_of(request: Request) -> Token:
-        if not may(token := request.state.token, role):
-            raise HTTPException(403, f"This needs the role {role}, and {token.name} has {token.role}. Ask an admin.")
-        return token
-
-    return Depends(token_of)
-
-
-Viewer = Annotated[Token, _needs("viewer")]
-Operator = Annotated[Token, _needs("operator")]
-Admin = Annotated[Token, _needs("admin")]
 
 
 async def _refuse_unknown_parameters(request: Request) -> None:
@@ -57,15 +47,17 @@ async def _refuse_unknown_parameters(request: Request) -> None:
 def routes(node: Node) -> APIRouter:
     bearer = HTTPBearer(auto_error=False)  # tells OpenAPI of the token
     router = APIRouter(prefix="/v1", dependencies=[Depends(bearer), Depends(_refuse_unknown_parameters)])
+    archive = Archive(node.log, node.gallery, node.settings)
+    add_footage(router, node, archive)  # first, as a cluster's id may hold slashes
     _add_finding(router, node)
-    _add_acting(router, node)
+    _add_acting(router, node, archive)
     _add_state(router, node)
     return router
 
 
 def _add_finding(router: APIRouter, node: Node) -> None:
     cropper, decoding = PersonCropper(node.settings), threading.Semaphore(WORKING_AT_ONCE)
-    downloads = CropDownloads(node.log)
+    downloads = Downloads(node.log, "crops")
 
     def person_in(place: int, upload: UploadFile, box: str) -> Any:
         try:
@@ -141,13 +133,16 @@ def _add_finding(router: APIRouter, node: Node) -> None:
         return _audited_views(node, node.timeline(identity), Requester(token.name, reason), "timeline", identity)
 
 
-def _add_acting(router: APIRouter, node: Node) -> None:
+def _add_acting(router: APIRouter, node: Node, archive: Archive) -> None:
     @router.post("/answers")
     def answer(token: Operator, body: schemas.AnswerBody) -> schemas.ModelResponse:
         """Say whether two clusters show one person. Searches keep to it at once, and so does the next refinement."""
         if len(node.known([body.first, body.second])) < 2:
             raise BadRequest("`first` and `second` are one cluster. Name two.")
-        given, requester = Answer(body.first, body.second, body.same, token.name), Requester(token.name, body.reason)
+        given, requester = (
+            Answer(body.first, body.second, body.same, token.name, body.reason),
+            Requester(token.name, body.reason),
+        )
         record_audit(
             node.log, requester, "answer", (body.first, body.second), node.model, "same" if body.same else "different"
         )
@@ -170,7 +165,13 @@ def _add_acting(router: APIRouter, node: Node) -> None:
 
     @router.post("/exports", response_class=Response)
     def export(token: Operator, body: schemas.ExportBody) -> Response:
-        """These clusters in time order, as CSV or as a contact sheet in HTML."""
+        """These clusters in time order, as CSV, as a contact sheet in HTML, or as an evidence package in a zip."""
+        if body.format == "evidence":
+            views, requester = node.views(node.known(body.clusters)), Requester(token.name, body.reason)
+            package = archive.evidence(views, body.confirmed, requester, node.model, body.timezone)
+            return StreamingResponse(package, headers=_attachment("evidence.zip"), media_type="application/zip")
+        if body.confirmed or body.timezone:
+            raise BadRequest("`confirmed` and `timezone` are for the format `evidence`. Leave them out.")
         found = _audited_views(
             node, node.known(body.clusters), Requester(token.name, body.reason), "export", body.format
         )
@@ -179,9 +180,7 @@ def _add_acting(router: APIRouter, node: Node) -> None:
         else:
             heading = f"Exported by {token.name} at {iso(time.time())}, model {found.model}. {body.reason}"
             text, kind = as_contact_sheet(found.clusters, node.gallery, heading), "html"
-        return Response(
-            text, media_type=f"text/{kind}", headers={"Content-Disposition": f'attachment; filename="sightings.{kind}"'}
-        )
+        return Response(text, media_type=f"text/{kind}", headers=_attachment(f"sightings.{kind}"))
 
     @router.post("/erasures")
     def erasure(token: Admin, body: schemas.ErasureBody) -> schemas.Erased:
@@ -205,20 +204,23 @@ def _add_state(router: APIRouter, node: Node) -> None:
     def site(_: Viewer) -> schemas.Site:
         """Each camera's health, the gate's last verdicts, the last refinement and its camera graph."""
         seen, reports = node.gallery.last_seen(), node.camera_health.records()
-        cameras = [_camera(name, reports.get(name), seen.get(name)) for name in sorted(seen.keys() | reports.keys())]
+        names = CameraNames.read(node.log)
+        cameras = [
+            _camera(name, reports.get(name), seen.get(name), names) for name in sorted(seen.keys() | reports.keys())
+        ]
         model, learning = node.model, list(verdicts.records().values())
         scores = (served.scores, served.base_scores) if (served := versions.records().get(model)) else ({}, {})
         graph = graphs.records().get(LATEST, CameraGraph())
         return schemas.Site(model, cameras, learning, node.refinement, *scores, graph)
 
 
-def _camera(name: str, report: CameraHealth | None, seen: float | None) -> schemas.CameraState:
-    last_sighting = None if seen is None else iso(seen)
-    if report is None:
-        return schemas.CameraState(name, "recorded", "", None, last_sighting)
-    trouble = "No ingest is following it." if time.time() - report.time > SILENT_SECONDS else report.problem
-    last_frame = iso(report.last_frame) if report.last_frame else None
-    return schemas.CameraState(name, "down" if trouble else "live", trouble, last_frame, last_sighting)
+def _camera(name: str, report: CameraHealth | None, seen: float | None, names: CameraNames) -> schemas.CameraState:
+    last_frame = iso(report.last_frame) if report and report.last_frame else None
+    return schemas.CameraState(name, *state_of(name, report, names), last_frame, None if seen is None else iso(seen))
+
+
+def _attachment(name: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{name}"'}
 
 
 def _require_ready(node: Node) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
 
 from fastapi import UploadFile
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
@@ -10,6 +11,7 @@ from ...core.gallery.cluster_info import EVERYTHING, Filter
 from ...core.linking.answers import GivenAnswer
 from ...core.privacy.audit import MAX_REASON_CHARACTERS
 from ...core.records import CameraGraph, GateVerdict, Refinement, Role
+from ...core.site.cameras import State
 from ..search.node import MAX_MATCHES, MAX_OFFSET
 from ..search.person_cropper import DetectedPerson
 from ..search.results import ClusterView, Match, Person, SearchVerdict
@@ -74,7 +76,9 @@ class AnswerListing(_Strict):
 
 class ExportBody(_Strict):
     clusters: list[Name] = Field(min_length=1, max_length=MAX_MATCHES)
-    format: Literal["csv", "sheet"] = "csv"
+    format: Literal["csv", "sheet", "evidence"] = "csv"
+    confirmed: list[Name] = Field([], max_length=MAX_MATCHES, description="Those that the exporter vouches for")
+    timezone: ZoneInfo | None = Field(None, description="Of the report's times; by default the site's")
 
 
 class ErasureBody(_Strict):
@@ -116,6 +120,21 @@ class People(ModelResponse):
 
 
 @dataclass(frozen=True)
+class ClipLink:
+    url: str  # relative to the node's address; it works for a quarter of an hour, while its token does
+    start: str  # the time of the clip's first frame
+    whole: bool  # False if some of the recording has gone
+
+
+@dataclass(frozen=True)
+class Footage(ModelResponse):
+    frame_size: tuple[int, int] | None
+    boxes: list[list[float]]  # seconds after the cluster's start, left, top, right, bottom
+    clip: ClipLink | None
+    problem: str  # why there is no clip
+
+
+@dataclass(frozen=True)
 class Erased(ModelResponse):
     erased: int
 
@@ -131,7 +150,7 @@ class NodeStatus(ModelResponse):
 @dataclass(frozen=True)
 class CameraState:
     camera: str
-    state: Literal["live", "down", "recorded"]
+    state: State
     problem: str
     last_frame: str | None
     last_sighting: str | None

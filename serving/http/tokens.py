@@ -1,6 +1,7 @@
 """Tokens for the HTTP API. Only their hashes are stored, in the log, so every node knows them."""
 
 import hashlib
+import hmac
 import re
 import secrets
 import threading
@@ -9,10 +10,11 @@ from typing import get_args
 
 from ...core.errors import PasserbyError
 from ...core.log import Log, Topic
-from ...core.records import Role, Token
+from ...core.records import Role, Token, digest
 
 REFRESH_SECONDS = 1.0  # so a revoked token stops working within this long
 REFRESH_WAIT_SECONDS = 5.0  # that a request waits for another's refresh
+LINK_SECONDS = 900
 
 
 class Tokens:
@@ -61,6 +63,23 @@ class Tokens:
 
     def owner(self, secret: str) -> Token | None:
         return self._owners.get(_hashed(secret))
+
+    def signer(self, given: str, path: str, reason: str) -> Token | None:
+        """The token that a link was signed for, while both hold."""
+        expires = given.partition(".")[0]
+        if not re.fullmatch(r"[0-9]{1,12}", expires) or int(expires) < time.time():
+            return None
+        signed = ((token, signature(token, path, reason, int(expires))) for token in self._owners.values())
+        return next(
+            (token for token, right in signed if hmac.compare_digest(right.encode(), given.encode(errors="replace"))),
+            None,
+        )
+
+
+def signature(token: Token, path: str, reason: str, expires: int | None = None) -> str:
+    """Lets one path be fetched without the token, which a browser's video element cannot send."""
+    expires = int(time.time() + LINK_SECONDS) if expires is None else expires
+    return f"{expires}.{hmac.digest(token.sha256.encode(), digest(path, reason, expires).encode(), 'sha256').hex()}"
 
 
 def may(token: Token, role: Role) -> bool:

@@ -8,6 +8,9 @@
  * @property {string} end
  * @property {number} crops
  * @property {string | null} identity
+ * @property {boolean} scene
+ * @property {string | null} file
+ * @property {number | null} offset_seconds
  * @property {number} [score]
  * @property {number | null} [false_match_rate]
  * @property {boolean} [likely]
@@ -25,6 +28,13 @@
  * @property {{clusters: number, time: number, contradictions: string[]} | null} refinement
  * @property {Record<string, number>} scores
  * @property {Record<string, number>} base_scores
+ */
+/**
+ * @typedef {object} Footage
+ * @property {[number, number] | null} frame_size
+ * @property {number[][]} boxes
+ * @property {{url: string, start: string, whole: boolean} | null} clip
+ * @property {string} problem
  */
 /** @typedef {RequestInit & {json?: object}} Options */
 

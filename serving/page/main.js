@@ -1,6 +1,7 @@
 // What the operator can do: sign in, search, browse, answer and export.
 
 import { ApiError, read, request } from "./api.js";
+import { showFootage } from "./footage.js";
 import {
   blobImage,
   card,
@@ -130,7 +131,7 @@ async function showRecent(turn) {
   /** @type {{clusters: Sighting[]}} */
   const { clusters } = await read(`clusters?${new URLSearchParams(filters())}`);
   if (turn !== latest) return;
-  element("recent").replaceChildren(...clusters.map((each) => card(each, findButton(each))));
+  element("recent").replaceChildren(...clusters.map((each) => card(each, playButton(each), findButton(each))));
   element("more").hidden = clusters.length < shown.recent || shown.recent >= MOST;
   say(clusters.length ? "" : `Nobody was seen${where()}.`);
 }
@@ -156,6 +157,9 @@ function startWith(files) {
 
 /** @type {(sighting: Sighting) => HTMLElement} */
 const findButton = (sighting) => button("Find this one", () => start({ cluster: sighting.cluster }, crops(sighting)));
+
+/** @type {(sighting: Sighting) => HTMLElement | false} */
+const playButton = (sighting) => sighting.scene && button("Play", () => showFootage(sighting, reason()));
 
 /** @type {(turn: number) => Promise<void>} */
 async function search(turn) {
@@ -278,7 +282,13 @@ function matchCard(sighting) {
   const tick = make("input", { type: "checkbox", className: "export", value: sighting.cluster });
   tick.checked = ticks.get(sighting.cluster) ?? Boolean(sighting.likely);
   tick.onchange = () => ticks.set(sighting.cluster, tick.checked);
-  return card(sighting, ...answerButtons(sighting), findButton(sighting), mayAct && make("label", {}, tick, "Export"));
+  return card(
+    sighting,
+    ...answerButtons(sighting),
+    playButton(sighting),
+    findButton(sighting),
+    mayAct && make("label", {}, tick, "Export"),
+  );
 }
 
 // A stored answer is about two sightings. After a search by picture, the first one confirmed stands for the person.
@@ -346,10 +356,12 @@ function answerButtons(sighting) {
 async function exportTicked(format) {
   const clusters = inputs(".export:checked").map((box) => box.value);
   if (!clusters.length) return say("Tick Export on the sightings that you want.");
-  const blob = await (await request("exports", { json: { clusters, format, reason: reason() } })).blob();
+  const confirmed = clusters.filter((each) => query.answers.get(each));
+  const more = format === "evidence" ? { confirmed, timezone: zone } : {};
+  const blob = await (await request("exports", { json: { clusters, format, reason: reason(), ...more } })).blob();
   const link = make("a", {
     href: URL.createObjectURL(blob),
-    download: `sightings.${format === "csv" ? "csv" : "html"}`,
+    download: { csv: "sightings.csv", sheet: "sightings.html" }[String(format)] ?? "evidence.zip",
   });
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);

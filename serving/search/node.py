@@ -28,7 +28,7 @@ from ...core.storage.files import file_lock, try_lock
 from .embedding_space import EmbeddingSpace, ModelSource
 from .identity_map import IdentityMap
 from .queries import PictureQuery, Query
-from .results import ClusterView, Match, Result
+from .results import ClusterView, Match, Result, views_of
 from .searcher import Searcher, SearchRequest
 from .versioned_index import VersionedIndex
 
@@ -176,8 +176,7 @@ class Node:
         return infos
 
     def views(self, infos: Sequence[ClusterInfo]) -> list[ClusterView]:
-        identities = self.identities.of(each.id for each in infos)
-        return [ClusterView.of(each, identities.get(each.id)) for each in infos]
+        return views_of(infos, self.identities)
 
     def catch_up(self, progress: Progress = SILENT) -> None:
         """Index all that the log holds, with the served model."""

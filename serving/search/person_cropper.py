@@ -2,10 +2,12 @@
 
 import base64
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from ...core.drawing import draw_box
 from ...core.errors import AmbiguousPicture, BadRequest, PasserbyError
 from ...core.images import MAX_CROP_SIDE, cut_out, encode_jpeg, shrink_for_storage
 from ...core.models.detectors import Detector, detect, load_detector
@@ -64,6 +66,14 @@ class PersonCropper:
             )
             for row in sorted(rows[np.argsort(-rows[:, 4])[:MAX_PEOPLE]], key=lambda row: row[0])
         ]
+
+
+def numbered(picture: np.ndarray, people: Sequence[DetectedPerson]) -> np.ndarray:
+    """A copy with each person's box and number, from 1."""
+    marked = picture.copy()
+    for number, person in enumerate(people, 1):
+        draw_box(marked, np.array(person.box.split(","), float), (0, 230, 255), str(number), text_size=1.5)
+    return marked
 
 
 def data_url(jpeg: bytes) -> str:

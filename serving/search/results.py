@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from ...core.gallery.cluster_info import ClusterInfo
+from ...core.gallery.identities import Identities
 from ...core.timestamps import iso
 
 SearchVerdict = Literal["likely", "possible", "none"]
@@ -21,10 +22,28 @@ class ClusterView:
     end: str
     crops: int
     identity: str | None  # None until `refine` has seen it
+    scene: bool  # whether it has one
+    file: str | None  # the recording that it begins in, as ingest saw it
+    offset_seconds: float | None
 
     @classmethod
     def of(cls, each: ClusterInfo, identity: str | None) -> "ClusterView":
-        return cls(each.id, each.camera, iso(each.start), iso(each.end), each.crops, identity)
+        return cls(
+            each.id,
+            each.camera,
+            iso(each.start),
+            iso(each.end),
+            each.crops,
+            identity,
+            each.has_scene,
+            each.file,
+            each.offset_seconds,
+        )
+
+
+def views_of(infos: Sequence[ClusterInfo], identities: Identities) -> list[ClusterView]:
+    found = identities.of(each.id for each in infos)
+    return [ClusterView.of(each, found.get(each.id)) for each in infos]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import threading
+from datetime import UTC
 from itertools import pairwise
 
 import numpy as np
@@ -12,11 +13,11 @@ from passerby.core.errors import PasserbyError
 from passerby.core.log import Topic, open_log
 from passerby.core.progress import Progress
 from passerby.core.records import Cluster
+from passerby.core.video.decoder import Video
+from passerby.core.video.frame_clock import FrameClock
 from passerby.ingest.people.crops import candidate, choose
 from passerby.ingest.pipeline import ingest
 from passerby.ingest.sources.arguments import parse_sources
-from passerby.ingest.sources.frame_clock import FrameClock
-from passerby.ingest.sources.video import Video
 from passerby.tracker import TrackedBox
 from running import missing
 
@@ -105,7 +106,7 @@ def test_rotation_and_the_start_time_come_from_metadata(tmp_path):
     shown = ["ffmpeg", "-v", "error", "-i", turned, "-frames", "1", "-f", "rawvideo", "-pix_fmt", "bgr24", "-"]
     expected = np.frombuffer(subprocess.check_output(shown), np.uint8).reshape(320, 360, 3)
     with Video(parse_sources([str(turned)])[0], 1) as video:
-        assert video.recorded_at() == (1780304400, "its metadata")
+        assert video.created(UTC) == 1780304400
         assert np.abs(next(video.frames()).pixels() - expected.astype(int)).mean() < 1
 
 
@@ -113,15 +114,6 @@ def test_a_wrong_start_can_be_corrected(log, settings, clip):
     run(log, settings, clip, start=0)
     clusters = run(log, settings, clip, start=scenes.START, again=True)[1]
     assert (len(clusters), min(cluster.start for cluster in clusters)) == (24, scenes.START)
-
-
-def test_files_of_one_name_are_different_cameras(tmp_path):
-    for camera in "ab":
-        (tmp_path / camera / "monday").mkdir(parents=True)
-        (tmp_path / camera / "monday/0900.mp4").touch()
-    (tmp_path / "a/linked").symlink_to(tmp_path)
-    sources = parse_sources([str(tmp_path / "a"), "~nobody9.mp4"])
-    assert sorted(source.camera for source in sources) == ["a/monday/0900", "b/monday/0900", "~nobody9"]
 
 
 @pytest.mark.parametrize(
@@ -143,11 +135,6 @@ def test_a_mistyped_url_is_not_echoed(argument):
     with pytest.raises(PasserbyError, match="neither a path") as caught:
         parse_sources([argument])
     assert "secret" not in str(caught.value)
-
-
-def test_one_start_time_for_several_files_of_one_camera_is_refused(log, settings):
-    with pytest.raises(PasserbyError, match="--start"):
-        run(log, settings, "door=a.mp4", "door=b.mp4", start=0)
 
 
 @given(st.lists(st.none() | st.floats(-1e6, 1e6), min_size=2))

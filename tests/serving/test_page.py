@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import cv2
 import pytest
+import recorders
 import scenes
 from passerby.core.log import Topic
 from passerby.core.log.cluster_topic import publish_clusters
@@ -104,3 +105,30 @@ def test_recent_people_can_be_found_and_the_site_seen_on_a_phone(server, page, t
     expect(page.get_by_role("status")).to_contain_text("not a picture")
     page.get_by_role("button", name="Site").click()
     expect(page.locator("#health")).to_contain_text("cam0")
+
+
+@pytest.mark.parametrize("codec", ["libx264", "libx265"])
+def test_a_sighting_plays_with_its_person_marked(server, log, settings, page, tmp_path, codec, monkeypatch):
+    monkeypatch.setattr("passerby.serving.http.footage_routes.PATIENCE_SECONDS", 0.001)
+    files = recorders.file_away(recorders.cut(tmp_path / "cut", codec=codec), tmp_path / "rec")
+    *_, second, _, last = [each for each in recorders.run(log, settings, tmp_path / "rec")[1] if each.recording]
+    eventually(lambda: server.client.get("/v1/status").json()["indexed"] == 10)
+    page.goto(f"{server.url}/#token={server.token}")
+    page.get_by_role("button", name="Recent").click()
+    page.locator(f"#card-{second.id}").get_by_role("button", name="Play").click()
+    expect(page.locator("#scene img")).to_have_js_property("naturalWidth", 320)
+    eventually(lambda: page.evaluate("clip.currentTime > 3 && (clip.pause(), true)"))
+    brightness = """async () => {
+        await new Promise((done) => setTimeout(done, 200));
+        const [frame, mark] = [clip, clip.nextElementSibling].map((each) => each.getBoundingClientRect());
+        const canvas = new OffscreenCanvas(frame.width, frame.height).getContext("2d");
+        canvas.drawImage(clip, 0, 0, frame.width, frame.height);
+        const { data } = canvas.getImageData(mark.x - frame.x, mark.y - frame.y, mark.width, mark.height);
+        return data.filter((value, place) => place % 4 === 1 && value > 40).length / (data.length / 4);
+    }"""
+    assert page.evaluate(brightness) > 0.8
+    page.keyboard.press("Escape")
+    for path in files:
+        path.unlink()
+    page.locator(f"#card-{last.id}").get_by_role("button", name="Play").click()
+    expect(page.locator("#footage-note")).to_contain_text("no longer there")

@@ -81,4 +81,4 @@ class Pool:
 
 def _thinned(cluster: Cluster) -> Cluster:
     crops = sorted(cluster.crops, key=lambda crop: crop.time)
-    return replace(cluster, crops=tuple(evenly_spaced(crops, MAX_CROPS)))
+    return replace(cluster, crops=tuple(evenly_spaced(crops, MAX_CROPS)), scene=None, recording=None, boxes=b"")

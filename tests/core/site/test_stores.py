@@ -15,6 +15,7 @@ from passerby.core.privacy.retention import apply_retention, expire_site, plan_r
 from passerby.core.records import FinishedSource, encode
 from passerby.core.site.stores import STORES, stores_in
 from passerby.core.storage.clock import DAY
+from passerby.core.storage.named_sources import NamedSources
 from passerby.core.storage.trainer_store import TrainerStore
 from passerby.ingest.outbox import Outbox
 from passerby.serving.search.node import Node
@@ -38,6 +39,7 @@ def test_pictures_expire_from_stores_whose_own_stage_is_not_running(log, setting
     refine(log, settings)
     with Spool(settings.data) as spool:
         spool.add(Topic.CLUSTERS, [Message("waiting", encode(clusters[0]))])
+    NamedSources(settings.data).close()
     assert stores_in(settings.data) == list(STORES)
     now = time.time()
     for day in range(2, 34, 2):

@@ -3,13 +3,17 @@
 import ssl
 import subprocess
 import threading
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count, islice
 
+import numpy as np
 import pytest
 import scenes
 from passerby.core.errors import BadVideo
+from passerby.core.images import encode_jpeg
 from passerby.core.settings import Camera
 from passerby.ingest.pipeline import ingest
 from passerby.ingest.sources.arguments import configured_source, parse_sources
@@ -85,3 +89,28 @@ def test_a_certificate_is_checked_unless_the_camera_says_otherwise(tmp_path):
         for options in ({"tls_ca_file": tmp_path / "ca"}, {"tls_verify": False}):
             with opened(**options) as video:
                 assert next(video.frames()).pixels().shape == (360, 320, 3)
+
+
+@pytest.mark.parametrize("rate", [5, 15])
+def test_mjpeg_is_timed_by_when_its_frames_arrive(rate):
+    sent = []
+
+    class Mjpeg(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
+            self.end_headers()
+            with suppress(OSError):
+                for number in count():
+                    bits = np.array([255 * (number >> bit & 1) for bit in range(10)], np.uint8)
+                    jpeg = encode_jpeg(np.tile(bits.repeat(16)[None, :, None], (64, 1, 3)))
+                    sent.append(time.time())
+                    head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(jpeg)}\r\n\r\n"
+                    self.wfile.write(head.encode() + jpeg + b"\r\n")
+                    time.sleep(1 / rate)
+
+    with serving(Mjpeg) as port, LiveVideo(parse_sources([f"http://127.0.0.1:{port}/video"])[0]) as video:
+        for frame in islice(video.frames(), 4 * rate):
+            number = (frame.pixels()[32, 8::16, 0] > 127) @ 2 ** np.arange(10)
+            assert abs(video.began + frame.seconds - sent[number]) < 1
+        assert frame.seconds > 3.5

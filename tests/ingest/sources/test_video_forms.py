@@ -1,6 +1,7 @@
 """One clip, as recorders and phones would have saved it."""
 
 import shutil
+import struct
 import subprocess
 
 import av
@@ -154,10 +155,60 @@ def test_a_poster_is_published_once_and_a_walker_past_it_is_not_missed(log, sett
     assert found == [(0, True), (40, False)]
 
 
-def test_someone_who_walks_in_and_sits_still_is_no_thing(log, settings, tmp_path):
-    video = scenes.write_video(tmp_path / "sitting.avi", [(1, 6, 3, 0)], seconds=40, stay=True)
-    clusters = run(log, settings, video)[1]
-    assert (max(cluster.end for cluster in clusters) > 30, any(each.may_be_thing for each in clusters)) == (True, False)
+def test_someone_who_walks_in_and_sits_still_stays_present_for_one_crop(log, settings, tmp_path):
+    video = scenes.write_video(tmp_path / "sitting.avi", [(1, 6, 3, 0)], seconds=130, stay=True)
+    walking, sitting = sorted(run(log, settings, video)[1], key=lambda each: each.start)
+    assert (walking.may_be_thing, sitting.may_be_thing, len(sitting.crops)) == (False, False, 1)
+    assert (sitting.start - walking.end < 0.5, round(sitting.end)) == (True, 130)
+
+
+@pytest.mark.parametrize(
+    ("stored", "matrix"),
+    [
+        ("hflip", (-1, 0, 0, 1)),
+        ("vflip", (1, 0, 0, -1)),
+        ("transpose=0", (0, 1, 1, 0)),
+        ("transpose=3", (0, -1, -1, 0)),
+    ],
+)
+def test_a_mirror_in_the_metadata_is_applied(clean, log, settings, tmp_path, stored, matrix):
+    data = bytearray((path := ffmpeg(clean, f"{X264} -vf {stored}", tmp_path / "mirrored.mp4")).read_bytes())
+    for place, value in zip((0, 4, 12, 16), matrix):
+        struct.pack_into(">i", data, data.index(b"tkhd") + 44 + place, value << 16)
+    path.write_bytes(data)
+    assert_walks(clusters := run(log, settings, path)[1])
+    assert all(cluster.crops[0].box[0] < cluster.crops[-1].box[0] for cluster in clusters)
+
+
+def test_a_camera_can_be_told_its_turn(clean, log, settings, tmp_path):
+    sideways = ffmpeg(clean, f"{X264} -vf transpose=1", tmp_path / "sideways.mp4")
+    assert_walks(run(log, settings.model_copy(update={"rotate": 270}), sideways)[1])
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("v.mjpeg", "-q:v 2"), ("v.265", FORMS["h265.mkv"] + ":vui-timing-info=0")]
+)
+def test_a_file_with_no_timing_asks_for_its_rate(clean, log, settings, tmp_path, name, options):
+    failures, clusters = run(log, settings, untimed := ffmpeg(clean, options, tmp_path / name))
+    assert ("frame_rate" in failures[0], clusters) == (True, [])
+    assert_walks(run(log, settings.model_copy(update={"frame_rate": scenes.FPS}), untimed)[1])
+
+
+def test_cover_art_is_passed_over_and_a_second_view_is_named(clean, log, settings, tmp_path):
+    cover, other = (
+        ffmpeg(clean, "-frames:v 1", tmp_path / "cover.jpg"),
+        scenes.write_video(tmp_path / "b.avi", WALKS[:2]),
+    )
+    both = ffmpeg(cover, f"-i {clean} -i {other} -map 0 -map 1 -map 2 -c copy", tmp_path / "both.mkv")
+    assert "video_stream=3" in ingest(parse_sources([str(both)]), log, settings, start=0).warnings[0]
+    assert_walks(log.table(Topic.CLUSTERS, Cluster).values())
+    clusters = run(log, settings.model_copy(update={"video_stream": 3}), f"back={both}")[1]
+    assert_walks([each for each in clusters if each.camera == "back"], WALKS[:2])
+
+
+def test_motion_in_which_nobody_is_found_is_said(clean, log, settings):
+    report = ingest(parse_sources([str(clean)]), log, settings.model_copy(update={"min_person_pixels": 200}))
+    assert "nobody has been found" in report.warnings[0]
 
 
 def test_a_shadow_is_featureless_and_people_in_the_dark_are_not():

@@ -5,9 +5,15 @@ SUDDEN_SECONDS = 10  # a longer step may be one bad timestamp, so it is believed
 
 
 class FrameClock:
-    """Where a timestamp is missing, repeats, runs backwards or jumps, time moves on by one frame."""
+    """Where a timestamp is missing, repeats, runs backwards or jumps, time moves on by one frame.
 
-    def __init__(self, frame_seconds: float) -> None:
+    Attributes:
+        origin: the timestamp of second 0, for as long as seconds have followed the timestamps. A clock that is given
+            one can begin in the middle of a video.
+    """
+
+    def __init__(self, frame_seconds: float, origin: float | None = None) -> None:
+        self.origin = origin
         self._frame_seconds = frame_seconds
         self._seconds: float | None = None
         self._shift: float | None = None
@@ -16,6 +22,10 @@ class FrameClock:
     def advance(self, timestamp: float | None) -> float:
         """Seconds since the first frame."""
         last = self._seconds
+        if last is None and timestamp is not None:
+            self.origin = timestamp if self.origin is None else self.origin
+            self._seconds, self._shift = timestamp - self.origin, -self.origin
+            return self._seconds
         expected = 0.0 if last is None else last + self._frame_seconds
         step = None if timestamp is None or last is None or self._shift is None else timestamp + self._shift - last
         is_sudden = step is not None and SUDDEN_SECONDS < step <= MAX_STEP_SECONDS
@@ -25,5 +35,5 @@ class FrameClock:
         elif last is not None and step is not None and -1 < step <= MAX_STEP_SECONDS:
             self._seconds = last + max(step, 1e-3)  # after jitter, keeping the shift lets frames fall back into place
         else:
-            self._seconds, self._shift = expected, expected - timestamp
+            self._seconds, self._shift, self.origin = expected, expected - timestamp, None
         return self._seconds

@@ -1,0 +1,58 @@
+"""A node's way to its clusters' video, for the API and the commands alike."""
+
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from datetime import tzinfo
+
+from ...core.config_watch import ConfigWatch
+from ...core.errors import BadRequest, no_such_cluster
+from ...core.gallery.clusters import Gallery
+from ...core.linking.answers import Answers
+from ...core.log import Log
+from ...core.log.camera_names import CameraNames
+from ...core.privacy.audit import Requester, record_audit
+from ...core.records import Cluster
+from ...core.settings import Settings
+from ...core.video.clips import ClipPlan
+from ..search.results import ClusterView
+from .evidence import evidence_package, statements_on
+from .locating import plan_clip
+from .report import Cover, Sighting
+
+MAX_EXPORTED = 1000
+
+
+class Archive:
+    def __init__(self, log: Log, gallery: Gallery, settings: Settings) -> None:
+        self._log, self._gallery, self._config = log, gallery, ConfigWatch(settings)
+
+    def cluster(self, name: str) -> Cluster:
+        if not (cluster := self._gallery.get_by_id(name)):
+            raise no_such_cluster(name)
+        return cluster
+
+    def plan(self, cluster: Cluster) -> ClipPlan:
+        return plan_clip(cluster, self._config.current(), CameraNames.read(self._log))
+
+    def evidence(
+        self,
+        views: Sequence[ClusterView],
+        confirmed: Collection[str],
+        requester: Requester,
+        model: str,
+        zone: tzinfo | None = None,
+        on_sighting: Callable[[Sighting], None] = lambda _: None,
+    ) -> Iterator[bytes]:
+        """The export is checked and audited at once, and its bytes are made as they are taken."""
+        if len(views) > MAX_EXPORTED:
+            raise BadRequest(f"That is {len(views):,} sightings, and the limit is {MAX_EXPORTED:,}. Narrow the times.")
+        if stray := set(confirmed) - {each.cluster for each in views}:
+            raise BadRequest(
+                f"The confirmed cluster {min(stray)!r} is not among those exported. Add it, or leave it out."
+            )
+        detail = f"evidence, {len(confirmed)} confirmed in it" if confirmed else "evidence"
+        record_audit(self._log, requester, "export", (each.cluster for each in views), model, detail)
+        settings = self._config.current()
+        statements = statements_on(views, Answers(self._log), self._gallery, set(confirmed), requester)
+        cover = Cover(requester, time.time(), model, zone or settings.timezone)
+        return evidence_package(views, statements, cover, self._gallery, self.plan, settings.threads, on_sighting)
