@@ -1,7 +1,7 @@
 """What every stage shares. It imports no stage.
 
 The modules at this level are the vocabulary: settings, records, errors and small helpers. The packages are layered, and
-each may import only those after it: linking, privacy, site, gallery, models, log, storage.
+each may import only those after it: linking, privacy, site, gallery, models and video, log, storage.
 """
 
 import os

@@ -51,10 +51,12 @@ LAYOUTS = {
 }
 
 
-def cut(video: Path, scratch: Path, codec: str = "libx264") -> list[Path]:
+def cut(video: Path, scratch: Path, codec: str = "copy") -> list[Path]:
+    """Copying needs a key frame every 10 s."""
     (folder := scratch / f"{video.stem}-{codec}").mkdir()
     coding = ("-c:v", codec, "-preset", "veryfast", "-crf", 18, "-force_key_frames", "expr:gte(t,n_forced*2)")
-    cutting = ("-forced-idr", 1, "-f", "segment", "-segment_time", SECONDS, "-segment_time_delta", 0.02)
+    coding = ("-c", "copy") if codec == "copy" else (*coding, "-forced-idr", 1)
+    cutting = ("-f", "segment", "-segment_time", SECONDS, "-segment_time_delta", 0.02)
     measure("ffmpeg", "-nostdin", "-i", video, *coding, *cutting, "-reset_timestamps", 1, folder / "%03d.mp4")
     return sorted(folder.iterdir())
 
@@ -105,6 +107,8 @@ def segments(options: argparse.Namespace, scratch: Path) -> None:
         )
 
     scored("whole", scratch / "whole", *videos, "--start", START)
+    again = {each.stem: cut(each, scratch, "libx264") for each in videos}
+    scored("encoded again", scratch / "again-data", filed(again, scratch / "again", LAYOUTS["Frigate"]))
     for name, layout in LAYOUTS.items():
         scored(name, scratch / f"{name}-data", filed(cameras, scratch / name, layout))
     for seconds in (2.5, 4, 6):
@@ -219,7 +223,7 @@ def follow(options: argparse.Namespace, scratch: Path) -> None:
                 time.sleep(0.1)
             delays.append(round(time.perf_counter() - began, 1))
             time.sleep(max(0, SECONDS - delays[-1]))
-        report(files=options.files, layout=options.layout, seconds_until_searchable=delays, **usage(process))
+        report(earlier_files=options.files, layout=options.layout, seconds_until_searchable=delays, **usage(process))
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ SCENE_PIXELS, SCENE_QUALITY = 480 * 270, 70
 BLURRED_CELLS = 12  # from top to bottom: the tallest person's face is then one or two
 OTHERS_MARGIN = 0.12  # around another person's box, in its heights
 CHANGED_LEVEL = 16  # of 255, from the background; it finds whoever the detector missed
-BACKGROUND_SECONDS, BACKGROUND_FRAMES = 2.0, 15  # the background is the median of thumbnails this far apart
+BACKGROUND_SECONDS, BACKGROUND_FRAMES = 2.0, 15  # the background is what most of these thumbnails agree on
 WEAK_SCORE, OWN_SHARE = 0.5, 0.7  # a weak box that lies this much on the person is a second box of them
 MARK_BGR = (0, 230, 255)
 
@@ -77,11 +77,12 @@ def draw_scene(frame: SceneFrame, box: np.ndarray, later: tuple[np.ndarray, ...]
 
 
 def _foreground(frame: SceneFrame, later: tuple[np.ndarray, ...]) -> np.ndarray:
-    unique = {id(each): each for each in (*frame.earlier, *later) if each.shape == frame.thumbnail.shape}
-    stack = np.sort(np.array(list(unique.values()) or [frame.thumbnail]), 0, kind="stable")
-    # With only two, there is no majority, so whatever differs from either is hidden.
-    references = stack if len(stack) == 2 else stack[len(stack) // 2][None]
-    changed = np.any([cv2.absdiff(frame.thumbnail, each) > CHANGED_LEVEL for each in references], 0).astype(np.uint8)
+    others = {id(each): each for each in (*frame.earlier, *later) if each.shape == frame.thumbnail.shape}
+    others.pop(id(frame.thumbnail), None)
+    votes = np.zeros(frame.thumbnail.shape, np.uint8)
+    for each in others.values():
+        votes += cv2.absdiff(frame.thumbnail, each) > CHANGED_LEVEL
+    changed = (votes >= max(1, len(others) / 2)).astype(np.uint8)
     return cv2.dilate(cv2.morphologyEx(changed, cv2.MORPH_OPEN, np.ones((2, 1), np.uint8)), np.ones((5, 5), np.uint8))
 
 

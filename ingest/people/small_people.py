@@ -21,6 +21,7 @@ CONFIDENT_SCORE, MAX_HEIGHTS = 0.7, 1.5  # a weaker box is looked at again, up t
 SAME_PERSON_SHARE = 0.6  # of the smaller of two boxes
 GRID = (18, 32)  # cells, in each of which fruitless looks are counted
 PATIENCE, RETRY_EVERY, MAX_FRUITLESS = 4, 6, 12  # leaves and clocks are then looked at only now and then
+BARREN_EVERY = 3  # and so is all motion, while the windows find nobody anywhere
 MAX_TARGETS = 64
 
 
@@ -75,7 +76,7 @@ class SmallPeople:
 
     def __init__(self, detector: Detector, rule: WindowRule) -> None:
         self._detector, self._rule = detector, rule
-        self._fruitless, self._looks = np.zeros(GRID), 0
+        self._fruitless, self._looks, self._barren_looks = np.zeros(GRID), 0, 0
         self._followed = np.zeros((0, 4))  # looked at again even if they stand still
         self._missed = np.zeros((0, 4))
 
@@ -92,6 +93,7 @@ class SmallPeople:
         moving = moving[shared_area(moving, around).max(1, initial=0) == 0]
         cells = _cells(moving, size)
         is_due = (self._fruitless[cells] < PATIENCE) | (self._looks % RETRY_EVERY == 0)
+        is_due &= self._barren_looks < PATIENCE or self._looks % BARREN_EVERY == 0
         moving = moving[is_due][np.argsort(self._fruitless[cells][is_due], kind="stable")]
         zoom = min(self._rule.max_zoom, self._rule.window_height / tallest)
         targets = np.concatenate([self._followed, self._missed, moving])[:MAX_TARGETS]
@@ -103,6 +105,7 @@ class SmallPeople:
         sure = found[found[:, 4] >= SURE_SCORE, :4]
         self._missed = self._followed[shared_area(self._followed, sure).max(1, initial=0) == 0]
         self._followed = sure
+        self._barren_looks = 0 if (found[:, 4] >= CONFIDENT_SCORE).any() else self._barren_looks + bool(len(windows))
         self._count_fruitless(moving, sure, size)
         if not len(found):
             return usual
