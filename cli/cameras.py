@@ -1,6 +1,7 @@
 """The command for a site's cameras."""
 
 from contextlib import nullcontext
+from datetime import UTC
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -8,7 +9,7 @@ from typer import Argument, Option
 
 from ..core.errors import PasserbyError
 from .options import Json, Reason, has_site, requester, require_site, require_writable, with_settings
-from .terminal import confirm_or_exit, print_json, print_records, showing_progress
+from .terminal import confirm_or_exit, counted, print_json, print_records, showing_progress
 
 if TYPE_CHECKING:
     from ..core.log import Log
@@ -59,7 +60,7 @@ def _list(log: "Log | None", settings: "Settings", json: bool) -> None:
     from ..core.log.camera_names import CameraNames
     from ..core.records import CameraHealth
     from ..core.site.cameras import known_cameras, state_of
-    from ..core.timestamps import iso
+    from ..core.timestamps import iso, local_iso
 
     names = CameraNames.read(log) if log else CameraNames()
     reports = log.table(Topic.CAMERAS, CameraHealth) if log else {}
@@ -73,7 +74,9 @@ def _list(log: "Log | None", settings: "Settings", json: bool) -> None:
                 "camera": name,
                 "state": "unseen" if state == "recorded" and not count else state,
                 "clusters": count,
-                "last_frame": iso(report.last_frame) if report and report.last_frame else None,
+                "last_frame": local_iso(iso(report.last_frame), UTC if json else settings.timezone)
+                if report and report.last_frame
+                else None,
                 "former_names": former if json else ", ".join(former),
                 "problem": problem,
             }
@@ -88,7 +91,7 @@ def _change(action: str, names: list[str], log: "Log", settings: "Settings", rea
     known, name = known_cameras(log, settings), names[0]
     if action == "retire":
         retire_camera(log, name, known)
-        said = f"Retired {name!r}. It is no longer read, and its {known[name]:,} clusters stay until they expire."
+        said = f"Retired {name!r}. It is no longer read, and its clusters stay until they expire."
     elif action == "restore":
         restore_camera(log, name)
         said = f"Restored {name!r}."
@@ -97,7 +100,7 @@ def _change(action: str, names: list[str], log: "Log", settings: "Settings", rea
             confirm_or_exit(f"There is a camera called {names[1]!r}, and this joins the two for good.")
         with showing_progress() as progress:
             count = rename_camera(log, name, names[1], known, progress)
-        said = f"Renamed {name!r} to {names[1]!r}, with {count:,} clusters. New ones under the old name get the new."
+        said = f"Renamed {name!r} to {names[1]!r}, with {counted(count, 'cluster')}."
         if any(name in walk.between for walk in settings.walks):
             said += " Change its name in the setting walks too."
     record_audit(log, requester(reason), "camera", (), detail=f"{action} {' to '.join(names)}")
@@ -117,8 +120,7 @@ def _snapshot(names: list[str], out: Path, log: "Log | None", settings: "Setting
     if len(names) == 2:
         sources = site_sources([f"{name}={names[1]}"], settings)
     else:
-        listed = [each.name for each in settings.cameras if each.url and each.name in camera_names.all_of(name)]
-        sources = [configured_source(settings.camera(each)) for each in listed]
+        sources = [configured_source(each) for each in camera_names.configured(name, settings) if each.url]
     taken = take_snapshot(name, sources, CameraSettings(settings, camera_names))
     if log:
         record_audit(log, requester(reason), "camera", (), detail=f"snapshot {name}")

@@ -18,7 +18,7 @@ from ..core.settings import Settings
 from ..core.storage.disk import free_bytes
 from ..core.storage.files import private_folder
 from ..core.video.source import Source
-from ..ingest.pipeline import plan_files
+from ..ingest import pipeline
 from ..ingest.sources.arguments import configured_source, site_sources
 from ..ingest.sources.opening import open_source
 
@@ -102,7 +102,7 @@ def _device(settings: Settings) -> str:
 
 def _camera(source: Callable[[], Source], settings: Settings) -> str:
     if (found := source()).is_folder:
-        plan = plan_files([found], None, settings, None, again=False)[0]
+        plan = pipeline.dry_run([found], None, settings, None, again=False)
         if not plan.summaries and plan.unreadable:
             raise PasserbyError(plan.unreadable[0][1])
         return " ".join(each.in_words() for each in plan.summaries)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from ..core.errors import NoFootage, PasserbyError
+from ..core.errors import PasserbyError, no_scene
 from .options import (
     Clusters,
     Json,
@@ -22,7 +22,7 @@ from .options import (
     require_writable,
     with_settings,
 )
-from .terminal import print_json, print_table, showing_progress
+from .terminal import counted, print_json, print_table, showing_progress
 
 if TYPE_CHECKING:
     from ..core.gallery.cluster_info import ClusterInfo, Filter
@@ -106,7 +106,9 @@ def timeline(
     if json:
         return print_json(views)
     if not views:
-        return print(f"{'This person was not' if person else 'Nobody was'} seen{cluster_filter.in_words()}.")
+        return print(
+            f"{'This person was not' if person else 'Nobody was'} seen{cluster_filter.in_words(settings.timezone)}."
+        )
     if person:
         print("An identity is a guess. Check the pictures, and search for sightings that it has missed.")
     rows = [
@@ -135,7 +137,6 @@ def clip(
     from ..core.privacy.audit import record_audit
     from ..core.storage.files import atomic_write
     from ..core.timestamps import iso, local_iso
-    from ..core.video.clips import write_clip
     from ..serving.footage.archive import Archive
 
     if not (out or scene):
@@ -146,7 +147,7 @@ def clip(
         if scene:
             require_writable(scene)
             if not found.scene:
-                raise NoFootage("This sighting has no scene. It came from imported crops, or from an earlier release.")
+                raise no_scene()
             record_audit(site.log, requester(reason), "scene", [cluster], site.model)
             scene.write_bytes(found.scene.jpeg)
         if out:
@@ -155,16 +156,16 @@ def clip(
                 require_writable(out, Path(part.source.location))
             record_audit(site.log, requester(reason), "clip", [cluster], site.model)
             with atomic_write(out, partial := out.with_name(f"{out.name}.partial")):
-                write_clip(plan, partial.absolute(), settings.threads)
+                archive.write(plan, partial.absolute())
     if json:
         files = {"out": out and str(out), "scene": scene and str(scene)}
         return print_json(files | {"start": plan and iso(plan.start), "whole": plan and plan.is_whole})
     if scene:
         print(f"Wrote {scene}.")
     if plan:
-        begins, appears = local_iso(iso(plan.start), settings.timezone), max(0, found.start - plan.start)
-        gone = "" if plan.is_whole else " Part of the recording has gone, so the clip is not whole."
-        print(f"Wrote {out}: camera {found.camera} from {begins}. The sighting begins {appears:.1f} s in.{gone}")
+        begins, appears = local_iso(iso(plan.start), settings.timezone), found.start - plan.start
+        about = f"The sighting begins {appears:.1f} s in." if plan.is_whole else "Part of the recording has gone."
+        print(f"Wrote {out}: camera {found.camera} from {begins}. {about}")
 
 
 @with_settings()
@@ -189,6 +190,8 @@ def export(
     from ..serving.footage.report import Sighting
 
     require_writable(out)
+    if out.exists():
+        raise PasserbyError(f"{out} exists, and may be an earlier package. Name another file.")
     cluster_filter, named, done = parse_filter(settings, since, until, on), {*(clusters or ()), *(confirmed or ())}, []
     if not (named or identity):
         raise PasserbyError("There is nothing to export. Name clusters, or add --identity.")
@@ -199,7 +202,9 @@ def export(
         if unknown := named - {each.id for each in infos}:
             raise no_such_cluster(min(unknown))
         if not infos:
-            raise PasserbyError(f"This person was not seen{cluster_filter.in_words()}. Widen the filter.")
+            raise PasserbyError(
+                f"This person was not seen{cluster_filter.in_words(settings.timezone)}. Widen the filter."
+            )
 
         def count(sighting: Sighting) -> None:
             done.append(sighting)
@@ -213,6 +218,7 @@ def export(
     clips, sure = sum(bool(each.clip) for each in done), sum(each.status == "confirmed" for each in done)
     if json:
         return print_json({"sightings": len(done), "confirmed": sure, "clips": clips, "sha256": sha256_of(out)})
-    missing = " The report says why the others have none." if clips < len(done) else ""
-    print(f"Wrote {out}: {len(done):,} sightings, {sure:,} confirmed, {clips:,} with clips.{missing}")
+    print(f"Wrote {out}: {counted(len(done), 'sighting')}, {sure:,} confirmed, {counted(clips, 'clip')}.")
+    for each in [each for each in done if each.notes]:
+        print(f"Sighting {each.number}: {' '.join(each.notes)}")
     print(f"SHA-256: {sha256_of(out)}")

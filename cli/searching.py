@@ -159,10 +159,13 @@ def find(
 
 
 def print_result(result: "Result", settings: "Settings", cluster_filter: "Filter | None" = None) -> None:
-    matches, where = result.matches, cluster_filter.in_words() if cluster_filter else ""
+    matches, where = result.matches, cluster_filter.in_words(settings.timezone) if cluster_filter else ""
     if not matches:
         return print(f"Nobody was seen{where}.")
-    print(WORDING[result.verdict].format(where=where))
+    if result.verdict == "likely" and all(each.confirmed for each in matches if each.likely):
+        print("No other sighting is a likely match. The closest follow those that are confirmed.")
+    else:
+        print(WORDING[result.verdict].format(where=f" within the filter ({where.strip()})" if where else ""))
     if result.verdict == "possible" and matches[0].false_match_rate is None:
         print("The site is too small, or its model too new, to tell a likely match from a weak one.")
     rows = [

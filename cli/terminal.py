@@ -105,6 +105,10 @@ def confirm_or_exit(warning: str) -> None:
     confirm(f"{warning} Go ahead?", abort=True, err=True)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def print_json(value: Any) -> None:
     print(json.dumps(value, default=dataclasses.asdict, indent=2))
 

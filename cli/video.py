@@ -69,10 +69,10 @@ def ingest(
 
 def _print_plan(sources: list["Source"], settings: "Settings", start: float | None, again: bool, json: bool) -> None:
     from ..core.log import open_log
-    from ..ingest.pipeline import plan_files
+    from ..ingest import pipeline
 
     with open_log(settings) if has_site(settings.data, settings.kafka) else nullcontext() as log:
-        plan = plan_files([each for each in sources if each.is_file], log, settings, start, again)[0]
+        plan = pipeline.dry_run([each for each in sources if each.is_file], log, settings, start, again)
     live = [f"{each.label}: live as camera {each.camera}." for each in sources if not each.is_file]
     failures = [problem for _, problem in plan.unreadable]
     if json:

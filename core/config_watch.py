@@ -18,6 +18,10 @@ def request_reload(*_: object) -> None:
     _requests += 1
 
 
+def report_not_applied(error: PasserbyError) -> None:
+    logger.warning("The config file was not applied, and the cameras stay as they are. %s", error)
+
+
 class ConfigWatch:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._lock = settings, threading.Lock()
@@ -32,7 +36,7 @@ class ConfigWatch:
                 try:
                     self._adopt(self._settings.read_again())
                 except PasserbyError as error:
-                    logger.warning("The config file was not applied, and the cameras stay as they are. %s", error)
+                    report_not_applied(error)
             return self._settings
 
     def _adopt(self, new: Settings) -> None:

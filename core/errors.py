@@ -78,7 +78,11 @@ def no_such_identity(name: str) -> NotFound:
 
 
 def no_such_camera(name: str) -> NotFound:
-    return NotFound(f"No cluster is from a camera called {name!r}. See `passerby status`.")
+    return NotFound(f"No cluster is from a camera called {name!r}. See `passerby cameras`.")
+
+
+def no_scene() -> NotFound:
+    return NotFound("This sighting has no scene. It came from imported crops, or from an earlier release.")
 
 
 def is_permanent(error: Exception) -> bool:

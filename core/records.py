@@ -111,8 +111,7 @@ class FinishedSpan:
     first: float
     last: float  # when the last file begins
     utc_offset_seconds: float  # by which the first was read
-    first_bytes: int
-    last_bytes: int
+    files: tuple[int, ...]  # for each, a CRC-32 of its time and size; none while the stream is being read
     first_sha256: str
     is_named: bool  # its camera's name was given, and not taken from the paths
 
@@ -271,6 +270,7 @@ class Erasure:
     camera: str | None = None
     start: float = 0
     end: float = 0
+    path: bytes = field(default=b"", repr=False)  # a few points of one cluster's, to know it by under another id
 
 
 @dataclass(frozen=True)

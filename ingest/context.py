@@ -44,10 +44,8 @@ class CameraSettings:
     names: CameraNames = field(default_factory=CameraNames)
 
     def of(self, name: str) -> Camera:
-        """The config file may know a renamed camera by any of its names."""
-        listed = {camera.name for camera in self.settings.cameras}
-        known_as = next((each for each in (name, *self.names.all_of(name)) if each in listed), name)
-        return self.settings.camera(known_as).model_copy(update={"name": name})
+        known_as = next(iter(self.names.configured(name, self.settings)), self.settings.camera(name))
+        return known_as.model_copy(update={"name": name})
 
 
 @dataclass
@@ -77,12 +75,6 @@ class IngestContext:
             self._warned.add((camera, kind))
             self.report.warnings.append(message)
             self.progress.say(message)
-
-    def skip(self, label: str) -> None:
-        self.report.skipped_files += 1
-        self.warn_once(
-            "", "skipped", f"{label} was ingested before. Such files are skipped; ingest --again redoes them."
-        )
 
     def name_source(self, source: Source) -> None:
         """Let this data folder's node cut clips from it."""
@@ -147,7 +139,7 @@ class CameraRun:
 
     def publish_open_clusters(self) -> None:
         """As they stand. Each is replaced when it is complete."""
-        self._context.outbox.send(self._builder.open_clusters(), self._is_live)
+        self._context.outbox.send(self._builder.open_clusters(), self._is_live, self._context.stop)
 
     def finish(self) -> int:
         """Returns the number of clusters."""
@@ -173,7 +165,7 @@ class CameraRun:
         self._is_checked = True
 
     def _publish(self, clusters: list[Cluster]) -> None:
-        self._context.outbox.send(clusters, self._is_live)
+        self._context.outbox.send(clusters, self._is_live, self._context.stop)
         self._context.report.clusters += len(clusters)
         self._count += len(clusters)
         self._context.count_detection(self.camera.name, False, any(not each.may_be_thing for each in clusters))

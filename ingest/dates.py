@@ -76,7 +76,10 @@ def parse_time(text: str, place: str, settings: Settings) -> float:
         return max(0, now.timestamp() - sum(count * UNIT_SECONDS[unit] for count, unit in counts))
     if day := NEAR_DAY.fullmatch(words):
         text = f"{now.date() - timedelta(days=day['day'] == 'yesterday')} {day['clock'] or '00:00'}"
-    earlier, later = TimeColumn([(text, place)], settings).read(text, place)
+    try:
+        earlier, later = TimeColumn([(text, place)], settings).read(text, place)
+    except PasserbyError as error:
+        raise PasserbyError(f"{error} Or write '10 minutes ago', or 'today 9:30'.") from None
     if earlier != later:
         raise repeated(earlier, later, place, settings)
     return earlier

@@ -1,13 +1,12 @@
 """Live cameras and followed folders, kept in step with the config file and with `passerby cameras`."""
 
-import logging
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ..core import metrics
-from ..core.config_watch import ConfigWatch
+from ..core.config_watch import ConfigWatch, report_not_applied
 from ..core.errors import PasserbyError, described
 from ..core.log.camera_names import CameraNames
 from ..core.settings import Settings
@@ -16,8 +15,6 @@ from .context import CameraSettings, IngestContext
 
 CHECK_SECONDS = 0.5
 NAMES_SECONDS = 2.0  # between readings of the cameras' names, and the most that the start waits for the first
-
-logger = logging.getLogger("passerby")
 
 
 @dataclass(frozen=True)
@@ -51,7 +48,7 @@ class Fleet:
                     try:
                         sources = self._sources_of(cameras.settings) if applied else sources
                     except PasserbyError as error:
-                        logger.warning("The config file was not applied, and the cameras stay as they are. %s", error)
+                        report_not_applied(error)
                     else:
                         self._apply(sources, cameras, is_first=applied is None)
                     applied = state
@@ -111,4 +108,5 @@ def _options(source: Source, cameras: CameraSettings) -> object:
     if not source.is_folder:
         return cameras.of(source.camera)
     names = source.named_cameras or (source.camera, *(each.name for each in cameras.settings.cameras if not each.url))
-    return tuple(map(cameras.of, names)), tuple(cameras.names.changes.items())
+    retired = filter(cameras.names.is_retired, source.named_cameras or sorted(cameras.names.changes))
+    return tuple(map(cameras.of, names)), tuple(retired)

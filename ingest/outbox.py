@@ -46,14 +46,15 @@ class Outbox:
         self._sender = threading.Thread(target=self._send_until_closed, name="outbox", daemon=True)
         metrics.SPOOL_LIMIT.set(self._limit if self._spool else 0)
 
-    def send(self, clusters: Sequence[Cluster], live: bool) -> None:
+    def send(self, clusters: Sequence[Cluster], live: bool, stop: threading.Event | None = None) -> None:
+        """`stop` is the source's own, where it has one."""
         if not clusters:
             return
         try:
             if self._spool is None:
                 self._publish(clusters)
             else:
-                self._wait_for_room(self._spool, live)
+                self._wait_for_room(self._spool, live, stop or self._stop)
                 self._spooled(Topic.CLUSTERS, [Message(each.id, encode(each), each.camera) for each in clusters])
         except PasserbyError as error:
             if not live:
@@ -94,13 +95,13 @@ class Outbox:
         metrics.SPOOL_BYTES.set(self._spool.bytes_used())
         self._wake.set()
 
-    def _wait_for_room(self, spool: Spool, live: bool) -> None:
+    def _wait_for_room(self, spool: Spool, live: bool, stop: threading.Event) -> None:
         while spool.bytes_used() >= self._limit and spool.oldest(1):
             full = "The spool is full, as Kafka is away. Bring it back, or raise spool_megabytes."
-            if live or self._stop.is_set():
+            if live or stop.is_set():
                 raise PasserbyError(full)
             self._warn("full", f"{full} The file waits meanwhile.")
-            self._stop.wait(0.2)
+            stop.wait(0.2)
 
     def _publish(self, clusters: Sequence[Cluster]) -> None:
         try:

@@ -5,10 +5,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from ..core.errors import PasserbyError
-from ..core.log import Log, Topic
+from ..core.log import Log
 from ..core.log.camera_names import CameraNames
 from ..core.progress import SILENT, Progress
-from ..core.records import FinishedSource
 from ..core.retry import retry_until_done
 from ..core.settings import Settings
 from ..core.video.source import Source
@@ -19,8 +18,7 @@ from .live_cameras import follow_camera
 from .outbox import Outbox
 from .people.detect_and_track import DetectAndTrack
 from .recordings.following import FolderFollower
-from .recordings.ledger import Ledger
-from .recordings.planning import Plan, complete, find_segments
+from .recordings.planning import Plan, plan_files
 from .recordings.reading import announce, read_plan
 
 
@@ -81,22 +79,22 @@ def ingest(
     return report
 
 
-def plan_files(
-    sources: Sequence[Source], log: Log | None, settings: Settings, start: float | None, again: bool
-) -> tuple[Plan, Ledger, CameraSettings]:
+def dry_run(sources: Sequence[Source], log: Log | None, settings: Settings, start: float | None, again: bool) -> Plan:
     """What `ingest` would read. With no log, nothing counts as ingested before."""
-    cameras, plan = CameraSettings(settings, CameraNames.read(log) if log else CameraNames()), Plan()
-    ledger = Ledger(log.table(Topic.SOURCES, FinishedSource) if log else {}, cameras, again)
-    return complete(plan, find_segments(sources, cameras, plan), ledger, cameras, start), ledger, cameras
+    return plan_files(
+        sources, log, CameraSettings(settings, CameraNames.read(log) if log else CameraNames()), start, again
+    )[0]
 
 
 def _read_files(
     sources: Sequence[Source], context: IngestContext, start: float | None, again: bool, waits_for_log: bool
 ) -> None:
     log, settings = context.log, context.cameras.settings
-    if retry_until_done(lambda: CameraNames.read(log), "Ingest", context.stop, lambda _: not waits_for_log) is None:
+    names = retry_until_done(lambda: CameraNames.read(log), "Ingest", context.stop, lambda _: not waits_for_log)
+    if names is None:
         return
-    plan, ledger, context.cameras = plan_files(sources, log, settings, start, again)
+    context.cameras = CameraSettings(settings, names)
+    plan, ledger = plan_files(sources, log, context.cameras, start, again)
     announce(plan, context)
     for _, problem in plan.unreadable:
         context.fail(problem)

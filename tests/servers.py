@@ -3,7 +3,9 @@
 import os
 import shutil
 import subprocess
+import threading
 from contextlib import ExitStack, contextmanager
+from http.server import ThreadingHTTPServer
 
 import httpx
 from running import background, eventually, free_port, listening, missing
@@ -101,3 +103,14 @@ def prometheus(folder, jobs):
     with background(["prometheus", "--log.level=error", *flags]):
         eventually(lambda: listening(port))
         yield ask
+
+
+@contextmanager
+def http_server(handler, context=None):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True) if context else server.socket
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield server.server_port
+        finally:
+            server.shutdown()

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import tzinfo
 from typing import NamedTuple
 
-from ..timestamps import iso
+from ..timestamps import iso, local_iso
 
 
 class ClusterInfo(NamedTuple):
@@ -45,11 +46,11 @@ class Filter:
     def keeps(self, camera: str, start: float, end: float) -> bool:
         return (not self.cameras or camera in self.cameras) and end >= self.since and start <= self.until
 
-    def in_words(self) -> str:
+    def in_words(self, zone: tzinfo) -> str:
         """To follow "seen". Empty if it keeps everything."""
         cameras = f" on {' or '.join(map(repr, self.cameras))}" if self.cameras else ""
-        since = f" from {iso(self.since)}" if self.since > -math.inf else ""
-        return cameras + since + (f" until {iso(self.until)}" if self.until < math.inf else "")
+        since = f" from {local_iso(iso(self.since), zone)}" if self.since > -math.inf else ""
+        return cameras + since + (f" until {local_iso(iso(self.until), zone)}" if self.until < math.inf else "")
 
 
 EVERYTHING = Filter()

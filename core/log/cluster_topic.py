@@ -28,11 +28,12 @@ class ClusterUpdate:
 def publish_clusters(log: Log, clusters: Iterable[Cluster]) -> int:
     """Under their cameras' current names. Returns how many were published: the others have been erased."""
     erased, names = all_erasures(log), CameraNames.read(log)
-    kept = [
-        replace(each, camera=names.current(each.camera))
-        for each in clusters
-        if not any(erased.covers(replace(each, camera=name)) for name in names.all_of(each.camera))
-    ]
+
+    def is_erased(cluster: Cluster) -> bool:
+        named = [replace(cluster, camera=name) for name in names.all_of(cluster.camera)]
+        return any(erased.covers(each) or erased.has_same_person(each) for each in named)
+
+    kept = [replace(each, camera=names.current(each.camera)) for each in clusters if not is_erased(each)]
     messages = [Message(each.id, encode(each), each.camera) for each in kept]
     log.publish(Topic.CLUSTERS, messages)
     for message in messages:

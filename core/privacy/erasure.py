@@ -24,7 +24,7 @@ from ..log.following import read_to_end
 from ..records import LAST_SECOND, AuditEntry, CameraHealth, Cluster, Erasure, decode, digest, encode
 from ..site.stores import stores_in
 from ..storage.disk import using_reserve_if_full
-from ..storage.erasure_set import ErasureSet
+from ..storage.erasure_set import ErasureSet, thinned_path
 from ..timestamps import iso
 from .audit import Requester, record_audit
 
@@ -58,10 +58,11 @@ class AffectedCluster(NamedTuple):
     end: float
     camera: str
     id: str
+    path: bytes
 
     @classmethod
     def of(cls, cluster: Cluster | ClusterInfo) -> Self:
-        return cls(cluster.start, cluster.end, cluster.camera, cluster.id)
+        return cls(cluster.start, cluster.end, cluster.camera, cluster.id, thinned_path(cluster.path))
 
 
 def apply_erasures(log: Log, gallery: Gallery) -> None:
@@ -158,11 +159,11 @@ def erase(
     with using_reserve_if_full(gallery.folder):
         found = covered(target, log, gallery, identities) if agreed is None or target.is_span else agreed
         names = [each.id for each in found]
-        erasures = [Erasure(name) for name in names]
+        erasures = [Erasure(each.id, each.camera, each.start, each.end, each.path) for each in found]
         detail = f"identity {target.identity}" if target.identity else "by id"
         if target.is_span:
             span = Erasure(None, target.camera, target.since or 0, _span_end(target, found, log))
-            erasures = [span, *(Erasure(each.id) for each in found if each.start > span.end)]
+            erasures = [span, *erasures]  # their ids too, which hold if their times are corrected later
             place = f"camera {span.camera}" if span.camera else "all cameras"
             detail = f"{place} from {iso(span.start)} to {iso(span.end)}"
         record_audit(log, requester, "erase", names, detail=f"{len(names)} clusters, {detail}")

@@ -1,7 +1,9 @@
 """A site's cameras: their states, and renaming and retiring them."""
 
 import time
+from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
@@ -43,8 +45,10 @@ def rename_camera(log: Log, old: str, new: str, known: Mapping[str, int], progre
     names = CameraNames.read(log)
     if old not in known and names.current(old) != new:
         raise no_such_camera(old)
-    if new == old or not (0 < len(new) <= MAX_CAMERA_CHARACTERS and new.isprintable()):
-        raise BadRequest(f"Give the camera another name, of 1 to {MAX_CAMERA_CHARACTERS} printable characters.")
+    if new == old:
+        raise BadRequest(f"The camera is called {new!r} already. Give it another name.")
+    if not (0 < len(new) <= MAX_CAMERA_CHARACTERS and new.isprintable()):
+        raise BadRequest(f"Give the camera a name of 1 to {MAX_CAMERA_CHARACTERS} printable characters.")
     if names.current(new) not in (new, old):
         raise BadRequest(
             f"{new!r} is a former name of {names.current(new)!r}. Free it with `passerby cameras restore`."
@@ -58,21 +62,22 @@ def rename_camera(log: Log, old: str, new: str, known: Mapping[str, int], progre
 
 
 def _move_clusters(log: Log, old: str, new: str, total: int, progress: Progress) -> int:
-    held, moved = {key for key, (camera, _) in log.held(Topic.CLUSTERS).items() if camera == old}, set()
+    held = {key for key, (camera, _) in log.held(Topic.CLUSTERS).items() if camera == old}
+    written: dict[str, set[int]] = defaultdict(set)  # hashes of what this has published for each key
     for entries, _ in log.follow(Topic.CLUSTERS, {}) if held else ():
         messages, erased = [], all_erasures(log)
-        # Kafka may hold several versions of a key. They are moved in order, so the last still counts.
-        for entry in [each for each in entries if each.message.camera == old and each.message.key in held]:
-            try:
-                cluster = decode(entry.message.value or b"", Cluster)
-            except UnreadableRecord:
+        # Kafka holds every version of a key, and ingest may add one meanwhile. All are repeated in order.
+        for entry in entries:
+            key, value = entry.message.key, entry.message.value
+            if key not in held or value is None or hash(value) in written[key]:
                 continue
-            if not erased.covers(cluster):
-                messages.append(Message(cluster.id, encode(replace(cluster, camera=new)), new, entry.published))
-                moved.add(cluster.id)
+            with suppress(UnreadableRecord):
+                if not erased.covers(cluster := decode(value, Cluster)):
+                    messages.append(Message(key, encode(replace(cluster, camera=new)), new, entry.published))
+                    written[key].add(hash(messages[-1].value))
         log.publish(Topic.CLUSTERS, messages)
-        progress.update("Renaming", len(moved), total)
-    return len(moved)
+        progress.update("Renaming", len(written), total)
+    return sum(map(bool, written.values()))
 
 
 def retire_camera(log: Log, name: str, known: Mapping[str, int]) -> None:

@@ -51,6 +51,11 @@ class _Piece:
     is_occluded: bool = False  # occluded or undetected since then
 
 
+def _as_scene(crop: CropCandidate) -> float:
+    """Whoever overlaps the person is blurred, so being clear counts for more in a scene."""
+    return crop.quality * (1 - crop.occlusion) ** 4
+
+
 class ClusterBuilder:
     """Gathers one source's tracks, and gives a cluster when a track ends or a piece of it is full.
 
@@ -98,7 +103,7 @@ class ClusterBuilder:
                 piece.motion.has_travelled |= earlier.motion.has_moved
             self._pieces[tracked_box.track] = piece
             self._extend(piece, tracked_box, new, frame)
-            if new and (not piece.scene or new.quality > BETTER_SCENE * piece.scene[1].quality):
+            if new and (not piece.scene or _as_scene(new) > BETTER_SCENE * _as_scene(piece.scene[1])):
                 piece.scene, piece.view = (self._scenes.of(tracked), new), tracked.view
         self._last_seconds = tracked.seconds
         self._record_beside(tracked.tracked_boxes)

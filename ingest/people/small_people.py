@@ -9,7 +9,7 @@ import numpy as np
 
 from ...core.models.detectors import Detector, detect
 from ...core.video.frames import Frame
-from ...tracker.boxes import shared_area, sizes
+from ...tracker.boxes import shared_area, sizes, to_centre_form
 
 # Heuristic values, checked on PETS09-S2L1, TUD-Stadtmitte and Terrace set into larger frames.
 MAP_PIXELS = 480 * 270  # of the picture in which motion is found
@@ -129,7 +129,8 @@ class SmallPeople:
 
 
 def _cells(boxes: np.ndarray, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-    rows, columns = (((boxes[:, 1::-1] + boxes[:, :1:-1]) / 2 / size).clip(0, 0.999) * GRID).astype(int).T
+    shares = (to_centre_form(boxes)[:, [1, 0]] / size).clip(0, 0.999)
+    rows, columns = (shares * GRID).astype(int).T
     return rows, columns
 
 

@@ -4,20 +4,19 @@ import os
 import queue
 import threading
 import time
+from collections import defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
 from ...core.errors import BadVideo, UnclearRecordings
-from ...core.log import Topic
-from ...core.records import FinishedSource
 from ...core.retry import retry_step, retry_until_done
 from ...core.video.decoder import Video
 from ...core.video.source import Source
 from ..context import IngestContext
 from .ledger import RENEWED_SHARE, Ledger
 from .listing import FolderListing
-from .planning import Plan, complete, fault_in_words, find_segments, in_folder, nothing_found
+from .planning import Plan, complete, fault_in_words, in_folder, nothing_found, plan_files
 from .reading import announce, read_plan
 from .segments import Segment, SegmentFinder, name_by_files
 from .streams import CameraReader
@@ -27,6 +26,7 @@ LISTING_SHARE = 0.1  # of the time, that listing a large folder may take
 QUIET_SECONDS = 2.0  # a file is looked at once it has not changed for this long
 PATIENCE_SECONDS = 120.0  # after which a file that is not whole is given up, and an idle stream is ended
 HOLD_SECONDS = 8.0  # that later files wait for an earlier one that is not whole
+RETRY_SECONDS = 20.0
 MAX_BACKLOG_SECONDS = 300.0  # more video than this is read beside the new files, and not before them
 
 
@@ -37,6 +37,13 @@ class _Arrival:
     changed_at: float = 0
     is_whole: bool | None = None  # None until this state has been looked at
     is_reported: bool = False
+
+
+def _may_be_open(segment: Segment) -> bool:
+    """Whether the recorder may still be writing it."""
+    with suppress(OSError):
+        return time.time() - os.stat(segment.path).st_mtime < PATIENCE_SECONDS
+    return False
 
 
 class FolderFollower:
@@ -70,22 +77,24 @@ class FolderFollower:
             thread.join()
 
     def _read_ledger(self) -> Ledger:
-        return Ledger(self._context.log.table(Topic.SOURCES, FinishedSource), self._context.cameras)
+        return Ledger.read(self._context.log, self._context.cameras)
 
     def _begin(self, ledger: Ledger) -> None:
         context, plan = self._context, Plan()
         found = in_folder(self._source, self._listing, self._finder, plan)
-        complete(plan, found, ledger, context.cameras, None)
-        announce(plan, context)
+        plan.notes += self._finder.renamings(self._source)
+        announce(complete(plan, found, ledger, context.cameras, None), context)
         if not found and (self._finder.cameras_seen or self._finder.pattern):
             context.progress.say(nothing_found(self._source, self._finder))
         fresh = [segment for segment, _ in plan.unreadable if segment]
         for camera, waiting in list(plan.waiting.items()):
-            fresh.append(waiting.pop())  # the recorder may be writing it
-            if plan.seconds[camera] <= MAX_BACKLOG_SECONDS or not waiting:
+            if plan.seconds[camera] <= MAX_BACKLOG_SECONDS:
                 fresh += plan.waiting.pop(camera)
+            elif _may_be_open(waiting[-1]):
+                fresh.append(waiting.pop())
+        plan.waiting = {camera: waiting for camera, waiting in plan.waiting.items() if waiting}
         self._arrivals = {each.path: _Arrival(each) for each in fresh}
-        for camera in {each.camera for each in found} | {*filter(None, self._source.named_cameras)}:
+        for camera in {*(each.camera for each in found), *self._source.named_cameras}:
             self._watch(camera)
         self._start(lambda: self._keep_up(plan, ledger))
 
@@ -93,40 +102,52 @@ class FolderFollower:
         """Read the backlog. Then keep the records of files that are still there from expiring."""
         context = self._context
 
-        def renew() -> float:
-            ledger = self._read_ledger()
-            complete(Plan(), find_segments([self._source], context.cameras, Plan()), ledger, context.cameras, None)
-            ledger.renew(context.log)
+        def renew(ledger: Ledger | None = None) -> float:
+            (ledger or plan_files([self._source], context.log, context.cameras, None, again=False)[1]).renew(
+                context.log
+            )
             return context.log.retention_seconds()
 
-        retention = retry_until_done(
-            lambda: ledger.renew(context.log) or context.log.retention_seconds(), "Ingest", context.stop
-        )
-        read_plan(backlog, ledger, context, may_vanish=True)
+        retention = retry_until_done(lambda: renew(ledger), "Ingest", context.stop)
+        while dropped := read_plan(backlog, ledger, context, is_followed=True):
+            context.stop.wait(RETRY_SECONDS)
+            backlog = complete(Plan(), dropped, ledger, context.cameras, None)
         backlog.waiting.clear()
         while retention and not context.stop.wait(min(RENEWED_SHARE * retention, 86400)):
             retention = retry_step(renew, "Ingest", context.stop) or retention
 
     def _poll(self, ledger: Ledger) -> None:
-        plan, cameras = Plan(), self._context.cameras
-        try:
-            new = in_folder(self._source, self._listing, self._finder, plan)
-        except UnclearRecordings as error:
-            return self._context.fail(str(error))
-        self._report([problem for _, problem in plan.unreadable])
-        name_by_files([each for each in new if not each.camera], min_numbered=1)
-        for camera in {each.camera for each in new if not cameras.names.is_retired(each.camera)}:
-            own = [each for each in new if each.camera == camera]
-            self._arrivals |= {each.path: _Arrival(each) for each in ledger.unfinished(own, self._context.watched)}
-        held: set[str] = set()
+        context, by_camera = self._context, defaultdict(list)
+        new = self._segments(self._listing.new_videos())
+        self._report(self._listing.problems())
+        for note in self._finder.renamings(self._source):
+            context.progress.say(note)
+        name_by_files([each for each in new if not each.camera], arrive_singly=True)
+        for each in new:
+            by_camera[each.camera].append(each)
+        for camera, own in by_camera.items():
+            if not context.cameras.names.is_retired(camera):
+                present = {*context.watched, *by_camera}
+                self._arrivals |= {each.path: _Arrival(each) for each in ledger.without_spans(own, present)}
+        held: set[str] = set()  # cameras whose later files wait for an earlier one
         for arrival in sorted(self._arrivals.values(), key=lambda each: (each.segment.written or 0, each.segment.path)):
             segment = arrival.segment
-            if not self._look_at(arrival):
-                is_awaited = not arrival.is_reported and time.monotonic() - arrival.changed_at < HOLD_SECONDS
-                held |= {segment.camera} if is_awaited and segment.path in self._arrivals else set()
-            elif segment.camera not in held:
-                del self._arrivals[segment.path]
-                self._hand_over(segment, ledger)
+            if self._look_at(arrival):
+                if segment.camera not in held:
+                    del self._arrivals[segment.path]
+                    self._hand_over(segment, ledger)
+            elif segment.path in self._arrivals and time.monotonic() - arrival.changed_at < HOLD_SECONDS:
+                held.add(segment.camera)
+
+    def _segments(self, paths: list[str]) -> list[Segment]:
+        """A path that cannot be understood is reported, and holds up no other."""
+        try:
+            return self._finder.segments(dict.fromkeys(paths, self._source))
+        except UnclearRecordings as error:
+            if len(paths) > 1:
+                return [each for path in paths for each in self._segments([path])]
+            self._context.fail(str(error))
+            return []
 
     def _look_at(self, arrival: _Arrival) -> bool:
         """Whether it is whole. A format with no index always seems so, and is read further if it grows."""
@@ -134,7 +155,8 @@ class FolderFollower:
         try:
             about = os.stat(segment.path)
         except FileNotFoundError:
-            del self._arrivals[segment.path]
+            if not self._listing.unreadable:
+                del self._arrivals[segment.path]
             return False
         if (state := (about.st_size, about.st_mtime_ns)) != arrival.state:
             arrival.state, arrival.changed_at, arrival.is_whole = state, time.monotonic(), None
@@ -160,36 +182,48 @@ class FolderFollower:
             if camera not in self._queues:
                 self._queues[camera] = queue.SimpleQueue()
                 self._watch(camera)
-                self._start(lambda: self._read_camera(camera, CameraReader(self._context, ledger, None)))
+                self._start(lambda: self._read_camera(camera, ledger))
             self._queues[camera].put(segment)
 
-    def _read_camera(self, camera: str, reader: CameraReader) -> None:
+    def _read_camera(self, camera: str, ledger: Ledger) -> None:
         context, waiting, read_at = self._context, self._queues[camera], time.monotonic()
+        reader = CameraReader(context, ledger, None, is_followed=True)
         while not context.stop.is_set():
-            last, segment = reader.last_file, None
-            if last and last.segment.size() > last.size:
-                segment = last.segment
-                segment.forget_contents()
-            else:
-                with suppress(queue.Empty):
-                    segment = waiting.get(timeout=POLL_SECONDS)
-                if segment and last and last.segment.size() > last.size:
-                    reader.read(last.segment, may_vanish=True)
-            if segment:
-                reader.read(segment, may_vanish=True)
+            segments = []
+            with suppress(queue.Empty):
+                segments.append(waiting.get(timeout=POLL_SECONDS))
+            # A file may have been listed twice, if its folder went away for a while.
+            segments = [each for each in ledger.without_spans(segments, context.watched) if not reader.holds(each)]
+            if (last := reader.last_file) and last.segment.size() > last.size:
+                last.segment.forget_contents()
+                segments.insert(0, last.segment)
+            if segments:
+                self._read_files(segments, reader)
                 if waiting.empty():  # people who are still in view must be searchable before the next file comes
                     retry_step(reader.publish_open_clusters, "Ingest", context.stop)
                 read_at = time.monotonic()
-                context.outbox.health[camera] = (
-                    segment.start + (reader.last_file.seconds if reader.last_file else 0),
-                    "",
-                )
             elif time.monotonic() - read_at > PATIENCE_SECONDS + (last.seconds if last else 0):
+                reader.close()
+                self._read_files([], reader)
                 with self._handing_over:
-                    if waiting.empty():
+                    if waiting.empty() and not reader.last_file:
                         del self._queues[camera]
-                        break
+                        return
         reader.close()
+
+    def _read_files(self, segments: list[Segment], reader: CameraReader) -> None:
+        """After a fault such as a full disk, the stream is read again from its start."""
+        context, health, waiting = self._context, self._context.outbox.health, deque(segments)
+        while (waiting or reader.dropped) and not context.stop.is_set():
+            if dropped := reader.dropped:
+                camera, reader.dropped = dropped[0].camera, []
+                health[camera] = (health.get(camera, (None,))[0], context.report.failures[-1])
+                waiting.extendleft(reversed(dropped))
+                context.stop.wait(RETRY_SECONDS)
+                continue
+            reader.read(segment := waiting.popleft())
+            if last := reader.last_file:
+                health[segment.camera] = (last.segment.start + last.seconds, "")
 
     def _watch(self, camera: str) -> None:
         if not self._context.cameras.names.is_retired(camera):
@@ -203,7 +237,7 @@ class FolderFollower:
         for problem in set(problems) - self._problems:
             self._context.progress.say(problem)
         self._problems, health = set(problems), self._context.outbox.health
-        for camera in self._context.watched | {*filter(None, self._source.named_cameras)}:
+        for camera in self._context.watched | {*self._source.named_cameras}:
             self._context.watched.add(camera)
             health[camera] = (health.get(camera, (None,))[0], problems[0] if problems else "")
 

@@ -4,7 +4,7 @@ import os
 import time
 from dataclasses import dataclass, field
 
-from ...core.errors import UnclearRecordings
+from ...core.errors import UnclearRecordings, first_line
 from ...core.video.source import is_video_name
 
 MAX_FILES = 5_000_000
@@ -25,9 +25,18 @@ class FolderListing:
         self._folders: dict[str, _Folder] = {}
         self.unreadable: dict[str, OSError] = {}
 
+    def problems(self) -> list[str]:
+        return [
+            f"Cannot read {path}: {first_line(error)}. Check the folder and its permissions."
+            for path, error in self.unreadable.items()
+        ]
+
     def new_videos(self) -> list[str]:
         """Paths that were not there at the last call. Linked folders are followed, each once."""
         found: list[str] = []
+        if any(folder.videos for folder in self._folders.values()) and is_away(self._root):
+            self.unreadable = {self._root: OSError("It is empty or missing")}  # what it held is remembered
+            return found
         held, self.unreadable, visited, waiting, count = {}, {}, set(), [self._root], 0
         while waiting:
             path = waiting.pop()
@@ -41,12 +50,22 @@ class FolderListing:
             except OSError as error:
                 if path == self._root or not isinstance(error, FileNotFoundError):  # recorders delete old folders
                     self.unreadable[path] = error
+                    held |= {each: known for each, known in self._folders.items() if each.startswith(path)}
                 continue
             waiting += folder.inner
             if (count := count + len(folder.videos)) > MAX_FILES:
                 raise UnclearRecordings(f"{self._root} holds over {MAX_FILES:,} videos. Name its folders one by one.")
         self._folders = held
         return sorted(found)
+
+
+def is_away(root: str) -> bool:
+    """A share that is not mounted is missing, or an empty folder."""
+    try:
+        with os.scandir(root) as entries:
+            return next(entries, None) is None
+    except OSError:
+        return True
 
 
 def _refresh(path: str, folder: _Folder, about: os.stat_result) -> list[str]:

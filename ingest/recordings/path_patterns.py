@@ -35,8 +35,12 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
         else:
             parts.append("[^/]*?" if token[0] == "*" else re.escape(token[0]))
     has_time = "s" in seen or bool(seen & {"Y", "y"} and seen & {"m", "b"} and seen >= {"d", "H"})
-    if not has_time and seen != {"camera"}:
-        raise UnclearRecordings("path_pattern lacks part of the time. Give it %Y, %m, %d and %H; or %s.")
+    if not has_time and "camera" not in seen:
+        raise UnclearRecordings(
+            "path_pattern tells no camera and no whole time. Give it {camera}, or %Y, %m, %d and %H."
+        )
+    if not has_time:  # the files' own times are used
+        parts = [re.sub(r"^\(\?P<(?!camera)\w+>", "(?:", each) for each in parts]
     if sum("[^/]" in each for each in parts) > MAX_WILDCARDS:
         raise UnclearRecordings(f"path_pattern has over {MAX_WILDCARDS} wildcards. Write more of it out.")
     return re.compile(rf"(?:^|(?<=/)){''.join(parts)}(?:\.\w+)?$")

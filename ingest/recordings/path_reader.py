@@ -13,9 +13,10 @@ from .path_times import PathLayout, find_layout, written_time
 
 ZEROS = str.maketrans("123456789", "0" * 9)
 MAX_LAYOUTS = 10_000
-MIN_COUNTED_FILES = 5  # before a number that rises with each file is taken for a counter, and not for a channel
+# A number that rises with each of this many files is a counter and no channel. Low numbers take more files.
+MIN_COUNTED_FILES, MIN_LOW_COUNTED_FILES, LOW_NUMBER, MAX_COUNTER_STEP = 3, 5, 8, 50
 GONE = "\0"  # stands for a part of a path that was taken out
-LONE_NUMBER = re.compile(r"(?<![^\W_])\d+(?![^\W_])")
+LONE_NUMBER = re.compile(r"(?<![^\W_])\d+(?![^\W_])|\d{4,}")
 
 
 class PathFacts(NamedTuple):
@@ -35,6 +36,7 @@ class PathReader:
         self._pattern = compile_pattern(pattern) if pattern else None
         self._day_first = date_order and date_order == "day-first"
         self._layouts: dict[str, tuple[PathLayout, list[slice]]] = {}
+        self._first_files: dict[str, list[PathFacts]] = {}
         self._unnaming: dict[str, set[int]] = {}  # for each form of name, which of its numbers name no camera
 
     def read(self, paths: Sequence[str]) -> list[PathFacts]:
@@ -47,12 +49,12 @@ class PathReader:
         )
         found = [self._facts(path, *each) if each else PathFacts(path, "", None) for path, each in zip(paths, layouts)]
         names = self._names([each for each in found if each.written is not None])
-        return [
-            each._replace(camera=names[each.camera] or _folder_above_the_time(each.path, layout[0]))
-            if layout and each.camera
-            else each
-            for each, layout in zip(found, layouts)
-        ]
+        for place, (facts, layout) in enumerate(zip(found, layouts)):
+            if layout and facts.written is not None:
+                found[place] = facts._replace(
+                    camera=names[facts.camera] or _folder_above_the_time(facts.path, layout[0])
+                )
+        return found
 
     def _by_pattern(self, pattern: re.Pattern[str], path: str) -> PathFacts | None:
         if not (match := pattern.search(path)):
@@ -74,8 +76,10 @@ class PathReader:
             return None
         # Folders above the root name the camera only if they are below the date.
         begins = min(len(self._root), stem.rfind("/", 0, min(layout.fields.values())[0]) + 1)
-        is_kept = [begins <= place and not any(a <= place < b for a, b in layout.ignored) for place in range(len(stem))]
-        kept = [slice(*run.span()) for run in re.finditer(b"\1+", bytes(is_kept))]
+        kept = []
+        for start, end in [*sorted(layout.ignored), (len(stem), len(stem))]:
+            kept += [slice(begins, start)] if start > begins else []
+            begins = max(begins, end)
         if len(self._layouts) > MAX_LAYOUTS:
             self._layouts.clear()
         self._layouts[shape] = layout, kept
@@ -114,23 +118,26 @@ class PathReader:
             by_form[LONE_NUMBER.sub("#", remainder)].append(remainder)
         names = {}
         for form, remainders in by_form.items():
-            if form not in self._unnaming:
-                self._unnaming[form] = _unnaming_numbers({each: by_remainder[each] for each in remainders})
+            seen = self._first_files.setdefault(form, [])
+            if len(seen) < MIN_LOW_COUNTED_FILES:
+                files = [*seen, *(each for remainder in remainders for each in by_remainder[remainder])]
+                self._unnaming[form], seen[:] = _unnaming_numbers(files), files[:MIN_LOW_COUNTED_FILES]
             for remainder in remainders:
                 names[remainder] = _tidied(remainder, self._unnaming[form])
         return names
 
 
-def _unnaming_numbers(files: dict[str, list[PathFacts]]) -> set[int]:
+def _unnaming_numbers(files: list[PathFacts]) -> set[int]:
     """Which of the numbers in these names of one form are an hour's folder, or count the files."""
-    numbers = {remainder: list(LONE_NUMBER.finditer(remainder)) for remainder in files}
+    numbers = {remainder: list(LONE_NUMBER.finditer(remainder)) for remainder in {each.camera for each in files}}
     found = set()
     for place, first in enumerate(next(iter(numbers.values()))):
-        rows = sorted((each.written or 0, int(numbers[name][place][0])) for name in files for each in files[name])
+        rows = sorted((each.written or 0, int(numbers[each.camera][place][0])) for each in files)
         is_folder = first.string.endswith("/", 0, first.start()) and first.string[first.end()] == "/"
         is_hour = is_folder and len(first[0]) == 2 and all(time // 3600 % 24 == number for time, number in rows)
-        rises = sum(later[0] > one[0] and later[1] > one[1] for one, later in pairwise(rows))
-        if is_hour or (len(rows) >= MIN_COUNTED_FILES and rises >= 0.9 * (len(rows) - 1)):
+        rises = sum(later[0] > one[0] and 0 < later[1] - one[1] <= MAX_COUNTER_STEP for one, later in pairwise(rows))
+        enough = MIN_COUNTED_FILES if rows[-1][1] > LOW_NUMBER or len(first[0]) > 2 else MIN_LOW_COUNTED_FILES
+        if is_hour or (len(rows) >= enough and rises >= 0.9 * (len(rows) - 1)):
             found.add(place)
     return found
 

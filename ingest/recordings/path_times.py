@@ -48,7 +48,7 @@ ZONE = re.compile(
 )
 ISO_ZONE = re.compile(r"(?P<z>-[01]\d[:_]?[034][05])(?![A-Za-z]|[-_.:]?\d)")
 # After the time come its end, the kind of event, and ids, none of which names a camera.
-AFTER_THE_TIME = re.compile(r"\[[^]]*]|\(\d+\)|(?<![^\W_])(?=[A-Fa-f]*\d)[\dA-Fa-f]{4,}(?![^\W_])")
+AFTER_THE_TIME = re.compile(r"\[[^]]*]|\(\d+\)|(?<![^\W_])(?:(?=[a-f]*\d)[\da-f]{4,}|[\dA-F]{4,})(?![^\W_])")
 UTC_BY_CUSTOM = re.compile(r"/\d{4}-\d\d-\d\d/\d\d/[^/]+/\d\d\.\d\d$")  # Frigate's layout
 
 Span = tuple[int, int]
@@ -94,11 +94,17 @@ def written_time(fields: Mapping[str, str], day_first: bool) -> tuple[float, flo
     moment = datetime(year, int(month), int(day), hour, int(fields.get("M", 0)), int(fields.get("S", 0)), tzinfo=UTC)
     written = moment.timestamp() + fraction
     if "z" in fields:
-        offset = re.search(r"([+-])(\d\d?)\D?(\d\d)?$", fields["z"])
-        return written, int(f"{offset[1]}1") * (3600 * int(offset[2]) + 60 * int(offset[3] or 0)) if offset else 0
+        return written, _offset_seconds(fields["z"])
     ahead = written - int(fields.get("s", 0))  # a Unix time beside the written one shows the zone
     is_a_zone = abs(ahead) <= 14 * 3600 and abs(ahead - 900 * round(ahead / 900)) < 5
     return written, 900 * round(ahead / 900) if is_a_zone else None
+
+
+def _offset_seconds(zone: str) -> int:
+    if not (offset := re.search(r"([+-])(\d\d?)\D?(\d\d)?$", zone)):
+        return 0
+    seconds = 3600 * int(offset[2]) + 60 * int(offset[3] or 0)
+    return -seconds if offset[1] == "-" else seconds
 
 
 def _tells_its_zone(path: str, layout: PathLayout) -> bool:

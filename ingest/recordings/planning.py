@@ -9,6 +9,7 @@ from itertools import pairwise
 from statistics import median
 
 from ...core.errors import BadVideo, UnclearRecordings, first_line
+from ...core.log import Log
 from ...core.records import evenly_spaced
 from ...core.timestamps import iso
 from ...core.video.source import Source
@@ -22,6 +23,7 @@ MEASURED_FILES = 100  # of a camera; the lengths of more are estimated from thes
 MAX_GAP_SECONDS = 2.0  # files that are further apart are two streams
 MAX_OVERLAP_SECONDS = 10.0  # recorders repeat a few seconds before an event
 LISTED_GAPS = 3
+MANY_LONE_FILES = 4
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class CameraSummary:
             more = f" and {len(self.gaps) - len(gaps):,} more" if len(self.gaps) > len(gaps) else ""
             line += f" from {self.start} to {self.end} by {self.times_from}. "
             line += f"Gaps: {', '.join(gaps)}{more}" if gaps else "No gaps"
-        return line + (f". {self.ingested_before:,} were ingested before." if self.ingested_before else ".")
+        return line + (f". Ingested before: {self.ingested_before:,}." if self.ingested_before else ".")
 
 
 @dataclass
@@ -58,6 +60,13 @@ class Plan:
     summaries: list[CameraSummary] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     unreadable: list[tuple[Segment | None, str]] = field(default_factory=list)
+
+
+def plan_files(
+    sources: Sequence[Source], log: Log | None, cameras: CameraSettings, start: float | None, again: bool
+) -> tuple[Plan, Ledger]:
+    plan, ledger = Plan(), Ledger.read(log, cameras, again)
+    return complete(plan, find_segments(sources, cameras, plan), ledger, cameras, start), ledger
 
 
 def find_segments(sources: Sequence[Source], cameras: CameraSettings, plan: Plan) -> list[Segment]:
@@ -70,6 +79,7 @@ def find_segments(sources: Sequence[Source], cameras: CameraSettings, plan: Plan
             listing = FolderListing(source.location)
             finder = SegmentFinder(source.location, source, cameras, source.chosen_cameras)
             segments += (found := in_folder(source, listing, finder, plan))
+            plan.notes += finder.renamings(source)
             if not found and not listing.unreadable:
                 plan.unreadable.append((None, nothing_found(source, finder)))
         else:
@@ -83,12 +93,8 @@ def find_segments(sources: Sequence[Source], cameras: CameraSettings, plan: Plan
 
 
 def in_folder(source: Source, listing: FolderListing, finder: SegmentFinder, plan: Plan) -> list[Segment]:
-    """The segments that are new since the listing was last asked."""
     paths = listing.new_videos()
-    for path, error in listing.unreadable.items():
-        plan.unreadable.append(
-            (None, f"Cannot read {path}: {first_line(error)}. Check the folder and its permissions.")
-        )
+    plan.unreadable += [(None, each) for each in listing.problems()]
     found = finder.segments(dict.fromkeys(paths, source))
     if finder.pattern and 0 < len(found) < len(paths):
         plan.notes.append(
@@ -118,7 +124,7 @@ def complete(
         if cameras.names.is_retired(camera):
             plan.notes.append(f"The camera {camera} is retired, so its files are left out.")
             continue
-        waiting, finished = _sort_out(own, ledger.unfinished(own, set(by_camera)), ledger, cameras, plan)
+        waiting, finished = _sort_out(own, ledger.without_spans(own, by_camera), ledger, cameras, plan)
         if start is not None:
             _begin_at(start, own, cameras)
         waiting.sort(key=lambda each: each.start)
@@ -133,6 +139,12 @@ def complete(
             plan.waiting[camera], plan.seconds[camera] = waiting, len(waiting) * median(lengths.values() or [0])
         if waiting or finished:
             plan.summaries.append(_summary(own, timed, finished, lengths, cameras))
+    lone = [camera for camera, own in by_camera.items() if len(own) == 1 and own[0].written is not None]
+    if len(lone) >= MANY_LONE_FILES:
+        plan.notes.append(
+            f"{len(lone):,} cameras have one file each. If their names differ by something that is no camera, "
+            "such as an event's number, set path_pattern."
+        )
     return plan
 
 
@@ -144,13 +156,13 @@ def is_overlap(shared_seconds: float, length: float, later: Segment) -> bool:
 def _sort_out(
     own: Sequence[Segment], unfinished: Iterable[Segment], ledger: Ledger, cameras: CameraSettings, plan: Plan
 ) -> tuple[list[Segment], int]:
-    """The files to read, and how many were ingested before. Only files with no time in their path are opened."""
+    """The files to read, and how many were ingested before."""
     waiting, unreadable = [], 0
     for each in unfinished:
         try:
+            if ledger.has_content(each):
+                continue
             if each.written is None:
-                if ledger.has_content(each):
-                    continue
                 each.look_up_start(cameras)
             waiting.append(each)
         except (BadVideo, OSError) as error:

@@ -19,7 +19,8 @@ from .path_reader import PathFacts, PathReader
 from .zones import check_zone, utc_offset
 
 MAX_FOLDERS_IN_NAME = 8
-NUMBERED = re.compile(r"\d{3,}(?=\.\w+$)")  # as seg001.mp4 is
+# The number in seg001.mp4; or an event's in 2026-06-01/4501/4501-video.mp4, with its folders.
+NUMBERED = re.compile(r"\d{3,}(?=\.\w+$)|(?:(?<=/)\d{4}-\d\d-\d\d/)?(?<![^/])(\d+)/\1(?=\D[^/]*$)")
 MIN_NUMBERED_FILES = 3
 
 
@@ -101,6 +102,8 @@ class SegmentFinder:
         self._cameras, self._given, self._chosen = cameras, source.given_name, chosen
         self.pattern = cameras.of(source.given_name or next(iter(chosen), source.camera)).path_pattern
         self._reader = PathReader(root, self.pattern, cameras.settings.date_order, source.is_folder)
+        self._renamed: set[str] = set()
+        self._told: set[str] = set()
         self._checked: set[str] = set()
         self.cameras_seen: set[str] = set()
 
@@ -118,12 +121,26 @@ class SegmentFinder:
         return segments
 
     def _wanted_as(self, derived: str) -> str | None:
-        """A name that one of the folder's own cameras has picks that camera out."""
+        """A name that one of the folder's own cameras has, whole or as one of its folders, picks that camera out."""
         current = self._cameras.names.current
         wanted = {current(name): name for name in self._chosen or filter(None, [self._given])}
-        if self._chosen or wanted.keys() & set(map(current, self.cameras_seen)):
-            return wanted.get(current(derived))
+
+        def picked(camera: str) -> str | None:
+            return next((wanted[each] for each in map(current, [camera, *camera.split("/")]) if each in wanted), None)
+
+        if self._chosen or any(map(picked, self.cameras_seen)):
+            return picked(derived)
+        if self._given and derived:
+            self._renamed.add(derived)
         return self._given or derived
+
+    def renamings(self, source: Source) -> list[str]:
+        """What the user should know of names in paths that a given name has replaced, each time there are more."""
+        if self._renamed == self._told:
+            return []
+        self._told, names = set(self._renamed), ", ".join(sorted(self._renamed)[:5])
+        doubt = " If those are several cameras, use one of their names." if len(self._renamed) > 1 else ""
+        return [f"{source.label}: files whose paths say {names} are read as camera {self._given}.{doubt}"]
 
     def _timed(self, found: list[PathFacts], camera: str, files: dict[str, Source]) -> Iterable[Segment]:
         if not found:
@@ -142,19 +159,25 @@ class SegmentFinder:
             yield Segment(files[path], path, camera, written, written - offset, known_from, precision, is_repeated)
 
 
-def name_by_files(segments: Sequence[Segment], min_numbered: int = MIN_NUMBERED_FILES) -> set[str]:
+def name_by_files(segments: Sequence[Segment], arrive_singly: bool = False) -> set[str]:
     """Give cameras to files whose paths hold no time. Returns those that stand for a folder's numbered files."""
     numbered: dict[str, list[Segment]] = defaultdict(list)
     for each in segments:
-        if each.source.is_folder and NUMBERED.search(each.path):
+        if each.source.is_folder and NUMBERED.search(each.name):
             numbered[NUMBERED.sub("", each.path)].append(each)
+    series = {
+        each for files in numbered.values() if arrive_singly or len(files) >= MIN_NUMBERED_FILES for each in files
+    }
     names = {each: PurePath(each.path).with_suffix("").parts for each in segments}
-    series = [each for files in numbered.values() if len(files) >= min_numbered for each in files]
+    depths = {
+        names[each]: len(PurePath(each.name).parts) if arrive_singly else 1 for each in segments if each not in series
+    }
     for each in series:
-        prefix = os.path.basename(NUMBERED.split(each.path)[0]).strip("-_. ")
-        names[each] = (*names[each][:-1], *filter(None, [prefix]))
+        within = NUMBERED.sub("", "/" + each.name).removesuffix(PurePath(each.path).suffix)
+        parts = tuple(filter(None, (part.strip("-_. ") for part in within.split("/"))))
+        names[each] = (*PurePath(each.source.location).parts, *parts)
+        depths[names[each]] = max(1, len(parts))
     # Two cameras' files called video.mp4 must not pass for one camera: folders are added until the names differ.
-    depths = dict.fromkeys(names.values(), 1)
     for _ in range(MAX_FOLDERS_IN_NAME):
         uses = Counter(parts[-depth:] for parts, depth in depths.items())
         depths = {parts: depth + (uses[parts[-depth:]] > 1) for parts, depth in depths.items()}

@@ -11,6 +11,7 @@ from ...core.video.decoder import DAMAGED, FrameSource, Video
 from ...core.video.frames import Frame
 from ..context import CameraRun, IngestContext
 from .ledger import Ledger
+from .listing import is_away
 from .planning import MAX_GAP_SECONDS, fault_in_words, is_overlap
 from .segments import Segment
 
@@ -30,11 +31,11 @@ class _File:
 
 
 class _Stream:
-    def __init__(self, first: Segment, context: IngestContext) -> None:
+    def __init__(self, first: Segment, name: str, context: IngestContext) -> None:
         self._context, self.start = context, first.start
         self.files: list[_File] = []
         # Ids must not depend on the time zone, so that --again can correct it.
-        salt = first.source.given_name if first.written is None else digest(first.camera, first.written)
+        salt = first.source.given_name if first.written is None else digest(name, first.written)
         self.run = CameraRun(context, first.camera, first.start, salt, self._recording)
 
     @property
@@ -104,34 +105,42 @@ def _kind_of_time(segment: Segment) -> float | None:
 class CameraReader:
     """Takes one camera's files in time order. A file that fails is reported, and the others go on."""
 
-    def __init__(self, context: IngestContext, ledger: Ledger, total_seconds: float | None) -> None:
+    def __init__(self, context: IngestContext, ledger: Ledger, total_seconds: float | None, is_followed: bool) -> None:
+        """A recorder may delete the files of a followed folder at any time."""
+        self._is_followed = is_followed
+        self.dropped: list[Segment] = []  # whose reading was lost to a fault that may pass, such as a full disk
         self._context, self._ledger, self._total_seconds = context, ledger, total_seconds
         self._stream: _Stream | None = None
         self._earlier_seconds = 0.0
         self._damage: str | None = None  # of the last file; it is not reported while that may yet grow
-        self.unfinished: str | None = None  # what is wrong with the end of the last file, until that is reported
+        self._cut_short: str | None = None  # what is wrong with the end of the last file, until that is reported
 
     @property
     def last_file(self) -> _File | None:
         return self._stream.files[-1] if self._stream else None
 
     def continues_with(self, segment: Segment) -> bool:
-        if not self._stream or self.unfinished or self._ledger.began_a_span(segment):
+        if not self._stream or self._cut_short or self._ledger.name_of_span_at(segment):
             return False
         return self._stream.is_continued_by(segment)
 
-    def read(self, segment: Segment, may_vanish: bool = False) -> None:
+    def holds(self, segment: Segment) -> bool:
+        return bool(self._stream) and any(each.segment.path == segment.path for each in self._stream.files)
+
+    def read(self, segment: Segment) -> None:
         """Given the last file again, it reads what has been added to that."""
+        while self._is_followed and not segment.size() and is_away(segment.source.location):
+            if self._context.stop.wait(1):
+                return
         try:
             self._read(segment)
         except (BadVideo, OSError) as error:
-            if not may_vanish or Path(segment.path).exists():
+            if not self._is_followed or Path(segment.path).exists():
                 self._context.fail(fault_in_words(segment, error))
             if self.last_file and self.last_file.segment is segment:
                 self._stream = None
         except Exception as error:  # such as a full disk; live cameras and the other stages go on
-            metrics.STAGE_FAULTS.labels("ingest").inc()
-            self._context.fail(f"{segment.label} was not finished. {described(error)}")
+            self._drop(self._stream, segment, error)
             self._stream = None
         if self._context.stop.is_set():  # tracks that were cut stay unpublished: the next run gives them whole
             self._stream = None
@@ -143,7 +152,7 @@ class CameraReader:
     def close(self) -> None:
         """End the tracks, and record the files as finished."""
         self._report_damage()
-        stream, self._stream, unfinished, self.unfinished = self._stream, None, self.unfinished, None
+        stream, self._stream, unfinished, self._cut_short = self._stream, None, self._cut_short, None
         if not stream:
             return
         last = stream.files[-1].segment
@@ -153,13 +162,24 @@ class CameraReader:
                 self._context.fail(unfinished)
             # A file that is cut short is read again, and so is its stream if that is to give the same clusters.
             whole = [] if unfinished and last.written is None else stream.files
-            records = self._ledger.records_of([(each.segment, each.size) for each in whole], count) if whole else {}
-            for key, record in records.items():
-                self._context.outbox.finish(key, record)
+            if whole:
+                self._record(whole[0].segment, [(each.segment, each.size) for each in whole], count)
         except Exception as error:
-            metrics.STAGE_FAULTS.labels("ingest").inc()
-            self._context.fail(f"{last.label} was not finished. {described(error)}")
+            self._drop(stream, last, error)
         self._earlier_seconds += stream.seconds
+
+    def _record(self, first: Segment, files: list[tuple[Segment, int]], clusters: int) -> None:
+        records = self._ledger.record(first, files, clusters)
+        for key, record in records.items():
+            self._context.outbox.finish(key, record)
+        self._ledger.remember(records)
+
+    def _drop(self, stream: _Stream | None, segment: Segment, error: Exception) -> None:
+        metrics.STAGE_FAULTS.labels("ingest").inc()
+        self._context.fail(f"{segment.label} was not finished. {described(error)}")
+        self.dropped = list(
+            dict.fromkeys([*self.dropped, *(each.segment for each in (stream.files if stream else ())), segment])
+        )
 
     def _report_damage(self) -> None:
         if self._damage and not self._context.stop.is_set():
@@ -171,8 +191,9 @@ class CameraReader:
         resumed = self.last_file if self.last_file and self.last_file.segment is segment else None
         if not resumed:
             self._report_damage()
-        if not resumed and self._ledger.has_content(segment):
-            return context.skip(segment.label)
+        if not resumed and self._ledger.has_content(segment):  # such as a copy of a file that was just read
+            context.report.skipped_files += 1
+            return context.progress.say(f"{segment.label} was ingested before; nothing to add.")
         with segment.open(context.cameras) as video:
             if segment.written is None or not self.continues_with(segment):
                 segment.checksum(context.cameras)  # now, as a recorder may delete it before the stream ends
@@ -184,18 +205,18 @@ class CameraReader:
             context.check_source(video)
             for seconds in stream.run.read(stream.frames(video, since)):
                 context.progress.update(segment.camera, self._earlier_seconds + seconds, self._total_seconds)
-            self.unfinished = self._damage = None
+            self._cut_short = self._damage = None
             try:
                 video.require_whole("The clusters that could be read are kept")
             except BadVideo as error:
                 if video.damage == DAMAGED and segment.written is not None:  # lost packets are common, and final
                     self._damage = str(error)
                 elif not context.stop.is_set():
-                    self.unfinished = str(error)
+                    self._cut_short = str(error)
 
     def _begin(self, segment: Segment) -> float:
         stream, last = self._stream, self.last_file
-        follows = stream and last and segment.start >= last.segment.start and not self.unfinished
+        follows = stream and last and segment.start >= last.segment.start and not self._cut_short
         if stream and last and follows and is_overlap(-stream.gap_before(segment), last.seconds, segment):
             raise BadVideo(
                 f"{segment.label} was left out, as {last.segment.label} shows camera {segment.camera} at the same "
@@ -203,5 +224,9 @@ class CameraReader:
             )
         if not self.continues_with(segment):
             self.close()
-        self._stream = self._stream or _Stream(segment, self._context)
+        if not self._stream:
+            name = self._ledger.name_of_span_at(segment)
+            if self._is_followed and not name and segment.written is not None:  # a restart must begin here too
+                self._record(segment, [], 0)
+            self._stream = _Stream(segment, name or segment.camera, self._context)
         return self._stream.append(segment)

@@ -2,16 +2,14 @@
 
 import os
 import threading
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ...core.errors import BadVideo, NoFootage, PasswordRefused, described
-from ...core.video.clips import ClipPlan, write_clip
+from ...core.errors import NoFootage, described
+from ...core.video.clips import ClipPlan
 
 KEPT_SECONDS, MAX_KEPT_BYTES = 120.0, 500_000_000
 CUT_AT_ONCE = 2
-REFUSED_SECONDS = 600.0  # that a recorder which refused its password is left alone, so as not to lock the account
 CHUNK_BYTES = 1 << 18
 
 
@@ -63,15 +61,11 @@ class Clip(MemoryFile):
 
 
 class ClipCache:
-    def __init__(self, threads: int) -> None:
-        self._threads, self._lock, self._cutting = threads, threading.Lock(), threading.Semaphore(CUT_AT_ONCE)
+    def __init__(self, write: Callable[[ClipPlan, Path, Callable[[], None]], None]) -> None:
+        self._write, self._lock, self._cutting = write, threading.Lock(), threading.Semaphore(CUT_AT_ONCE)
         self._clips: dict[ClipPlan, Clip] = {}
-        self._refused: dict[str, tuple[float, str]] = {}  # by camera
 
     def get(self, plan: ClipPlan) -> Clip:
-        refused_at, problem = self._refused.get(plan.parts[0].source.camera, (-REFUSED_SECONDS, ""))
-        if problem and time.monotonic() - refused_at < REFUSED_SECONDS and not plan.parts[0].source.is_file:
-            raise NoFootage(problem)
         with self._lock:
             if plan not in self._clips:
                 while sum(each.size for each in self._clips.values()) > MAX_KEPT_BYTES:
@@ -83,11 +77,9 @@ class ClipCache:
     def _cut(self, plan: ClipPlan, clip: Clip) -> None:
         try:
             with self._cutting:
-                write_clip(plan, clip.path, self._threads, lambda: setattr(clip, "is_streaming", True))
+                self._write(plan, clip.path, lambda: setattr(clip, "is_streaming", True))
         except Exception as error:
-            clip.problem = str(error) if isinstance(error, BadVideo) else f"The clip failed. {described(error)}"
-            if isinstance(error, PasswordRefused):
-                self._refused[plan.parts[0].source.camera] = time.monotonic(), clip.problem
+            clip.problem = str(error) if isinstance(error, NoFootage) else f"The clip failed. {described(error)}"
             self._drop(plan)
         else:
             (timer := threading.Timer(KEPT_SECONDS, self._drop, [plan])).daemon = True

@@ -7,24 +7,25 @@ import zipfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from datetime import tzinfo
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from ...core.errors import BadVideo, NoFootage
+from ...core.errors import NoFootage
 from ...core.gallery.clusters import Gallery
 from ...core.linking.answers import Answers, GivenAnswer
 from ...core.manifests import write_table
 from ...core.privacy.audit import Requester
 from ...core.records import Cluster
 from ...core.timestamps import iso, local_iso
-from ...core.video.clips import ClipPlan, write_clip
+from ...core.video.clips import ClipPlan
 from ..search.results import ClusterView
 from .clip_cache import CHUNK_BYTES, MemoryFile
 from .report import Cover, Sighting, Statement, report_page
 
 COLUMNS = (
     *("number", "cluster", "identity", "camera", "start", "end", "local_start", "local_end", "status"),
-    *("confirmed_by", "confirmed_why", "file", "offset_seconds", "clip", "clip_start", "scene", "model"),
+    *("confirmed_by", "confirmed_why", "file", "offset_seconds", "clip", "clip_start", "scene", "model", "notes"),
 )
 
 
@@ -49,18 +50,26 @@ def evidence_package(
     cover: Cover,
     gallery: Gallery,
     plan_clip: Callable[[Cluster], ClipPlan],
-    threads: int,
+    write_clip: Callable[[ClipPlan, Path], None],
     on_sighting: Callable[[Sighting], None] = lambda _: None,
 ) -> Iterator[bytes]:
     """The zip's bytes as they are made, so that none of it touches a disk."""
     package, sightings = _Package(), []
+    tracks: dict[tuple[str, str], int] = {}  # the first sighting of each
     for number, view in enumerate(views, 1):
         cluster, stem = gallery.get_by_id(view.cluster), f"{number:0{len(str(len(views)))}}"
         sighting = Sighting(number, view, statements[view.cluster])
         sightings.append(sighting)
         if cluster is None:
-            sighting.note = "This sighting was erased, or expired, while the package was being made."
+            sighting.notes.append("This sighting was erased, or expired, while the package was being made.")
             continue
+        if beside := sorted(
+            tracks[cluster.camera, each] for each in cluster.beside or () if (cluster.camera, each) in tracks
+        ):
+            sighting.notes.append(
+                f"This person was seen beside the one in sighting {beside[0]}, so they are two people."
+            )
+        tracks.setdefault((cluster.camera, cluster.track), number)
         for place, crop in enumerate(cluster.crops, 1):
             sighting.crops.append(f"crops/{stem}-{place}.jpg")
             yield from package.add(sighting.crops[-1], [crop.jpeg])
@@ -68,12 +77,13 @@ def evidence_package(
             sighting.scene = f"scenes/{stem}.jpg"
             yield from package.add(sighting.scene, [cluster.scene.jpeg])
         try:
-            write_clip(plan := plan_clip(cluster), (clip := MemoryFile()).path, threads)
-        except (NoFootage, BadVideo) as error:
-            sighting.note = f"No clip. {error}"
+            write_clip(plan := plan_clip(cluster), (clip := MemoryFile()).path)
+        except NoFootage as error:
+            sighting.notes.append(f"No clip. {error}")
         else:
             sighting.clip, sighting.clip_start = f"clips/{stem}.mp4", plan.start
-            sighting.note = "" if plan.is_whole else "Part of the recording had gone, so the clip is not whole."
+            if not plan.is_whole:
+                sighting.notes.append("Part of the recording had gone, so the clip is not whole.")
             with clip.path.open("rb") as file:
                 yield from package.add(sighting.clip, iter(partial(file.read, CHUNK_BYTES), b""))
         on_sighting(sighting)
@@ -121,7 +131,15 @@ def _table(sightings: Sequence[Sighting], model: str, zone: tzinfo) -> str:
             " / ".join(dict.fromkeys(filter(None, (getattr(said, part) for said in confirming))))
             for part in ("who", "reason")
         ]
-        cells += [view.file, view.offset_seconds, each.clip, each.clip and iso(each.clip_start), each.scene, model]
+        cells += [
+            view.file,
+            view.offset_seconds,
+            each.clip,
+            each.clip and iso(each.clip_start),
+            each.scene,
+            model,
+            " ".join(each.notes),
+        ]
         return ["" if cell is None else str(cell) for cell in cells]
 
     write_table(text := io.StringIO(), [COLUMNS, *map(row, sightings)])

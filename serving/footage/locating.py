@@ -9,7 +9,7 @@ import math
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from ...core.errors import BadVideo, NoFootage
+from ...core.errors import BadVideo, NoFootage, PasserbyError
 from ...core.log.camera_names import CameraNames
 from ...core.playback_urls import fill_playback_url
 from ...core.records import CLIP_MARGIN_SECONDS, Cluster, RecordedFile, Recording
@@ -25,7 +25,7 @@ MAX_FILES = 200
 
 def plan_clip(cluster: Cluster, settings: Settings, names: CameraNames) -> ClipPlan:
     """Raises NoFootage, with the reason in an operator's words."""
-    listed = [settings.camera(each.name) for each in settings.cameras if each.name in names.all_of(cluster.camera)]
+    listed = names.configured(cluster.camera, settings)
     start = max(0, cluster.start - CLIP_MARGIN_SECONDS)
     end = min(cluster.end + CLIP_MARGIN_SECONDS, start + MAX_CLIP_SECONDS)
     if cluster.recording:
@@ -67,8 +67,10 @@ def _allowed_paths(file: RecordedFile, recording: Recording, cameras: list[Camer
     for url in (each.url.get_secret_value() for each in cameras if each.url):
         if not URL.fullmatch(url):
             own = Path(url).expanduser().absolute()  # this machine may have the recorder's folder at another path
-            if own.is_file() or is_video_name(claimed.name):
-                paths += [own] if own.is_file() else [own / name, own / claimed.name]
+            if own.is_file():
+                paths.append(own)
+            elif is_video_name(claimed.name):
+                paths += [own / name, own / claimed.name]
     if not paths:
         raise NoFootage(
             "This node has not been given the recordings of that camera. Add their folder to its config file, as the "
@@ -79,7 +81,10 @@ def _allowed_paths(file: RecordedFile, recording: Recording, cameras: list[Camer
 
 def _part(file: RecordedFile, recording: Recording, paths: list[Path], camera: str) -> ClipPart:
     label = PurePosixPath(recording.source, file.name).name
-    problem = f"The recording {label} is no longer there. The recorder may have deleted it."
+    problem = (
+        f"The recording {label} is no longer there. The recorder may have deleted it. If it has only moved, give its "
+        "folder as the camera's url."
+    )
     for path in paths:
         source = Source(str(path), label, camera)
         source = replace(source, frame_rate=recording.frame_rate, video_stream=recording.video_stream)
@@ -100,5 +105,9 @@ def _playback_source(camera: Camera, start: float, end: float, settings: Setting
     assert camera.playback_url
     zone = camera.path_timezone or settings.timezone
     url = fill_playback_url(camera.playback_url.get_secret_value(), start, end, zone)
-    source = Source(with_password(url, camera) or url, f"The recorder of {camera.name}", camera.name, is_file=False)
+    try:
+        url = with_password(url, camera) or url
+    except PasserbyError as error:
+        raise NoFootage(str(error)) from None
+    source = Source(url, f"The recorder of {camera.name}", camera.name, is_file=False)
     return source.with_options(camera)

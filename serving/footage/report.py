@@ -60,7 +60,7 @@ class Sighting:
     scene: str | None = None
     clip: str | None = None
     clip_start: float = 0
-    note: str = ""
+    notes: list[str] = field(default_factory=list)
 
     @property
     def status(self) -> str:
@@ -94,7 +94,7 @@ def _section(sighting: Sighting, zone: tzinfo) -> str:
     facts = [("Until", _local(view.end, zone)), *(_in_words(each, zone) for each in sighting.statements)]
     facts += [] if sighting.statements else [("Unconfirmed", "Nobody has confirmed this match. It is a guess.")]
     facts += [("Recording", f"{view.file}, {view.offset_seconds:.1f} s in")] if view.file else []
-    facts += [("Note", sighting.note)] if sighting.note else []
+    facts += [("Note", each) for each in sighting.notes]
     rows = _rows([*facts, ("Cluster", view.cluster)])
     if sighting.clip:
         begins = escape(_local(iso(sighting.clip_start), zone))

@@ -7,7 +7,7 @@ import numpy as np
 from fastapi import APIRouter, Header, Query, Response
 from fastapi.responses import FileResponse, StreamingResponse
 
-from ...core.errors import NoFootage, NotFound
+from ...core.errors import NoFootage, no_scene
 from ...core.privacy.audit import Downloads, Requester, record_audit
 from ...core.timestamps import iso
 from ..footage.archive import Archive
@@ -29,13 +29,13 @@ class _ClipResponse(FileResponse):
 
 def add_footage(router: APIRouter, node: Node, archive: Archive) -> None:
     scenes, clips = Downloads(node.log, "scene"), Downloads(node.log, "clip")
-    cache = ClipCache(node.settings.threads)
+    cache = ClipCache(archive.write)
 
     @router.get("/clusters/{cluster:path}/scene", response_class=Response)
     def scene(token: Viewer, cluster: str, reason: Reason = "") -> Response:
         """A small JPEG of the whole frame, with the person marked and everyone else blurred."""
         if not (found := archive.cluster(cluster).scene):
-            raise NotFound("This sighting has no scene. It came from imported crops, or from an earlier release.")
+            raise no_scene()
         scenes.record(Requester(token.name, reason), cluster, node.model)
         return Response(found.jpeg, media_type="image/jpeg")
 

@@ -67,7 +67,9 @@ class Tokens:
     def signer(self, given: str, path: str, reason: str) -> Token | None:
         """The token that a link was signed for, while both hold."""
         expires = given.partition(".")[0]
-        if not re.fullmatch(r"[0-9]{1,12}", expires) or int(expires) < time.time():
+        if not (path.endswith("/clip") and re.fullmatch(r"[0-9]{1,12}", expires)):
+            return None
+        if not 0 <= int(expires) - time.time() <= 2 * LINK_SECONDS:  # nodes' clocks differ
             return None
         signed = ((token, signature(token, path, reason, int(expires))) for token in self._owners.values())
         return next(
@@ -77,7 +79,7 @@ class Tokens:
 
 
 def signature(token: Token, path: str, reason: str, expires: int | None = None) -> str:
-    """Lets one path be fetched without the token, which a browser's video element cannot send."""
+    """Lets one clip be fetched without the token, which a browser's video element cannot send."""
     expires = int(time.time() + LINK_SECONDS) if expires is None else expires
     return f"{expires}.{hmac.digest(token.sha256.encode(), digest(path, reason, expires).encode(), 'sha256').hex()}"
 

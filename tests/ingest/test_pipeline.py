@@ -15,7 +15,10 @@ from passerby.core.progress import Progress
 from passerby.core.records import Cluster
 from passerby.core.video.decoder import Video
 from passerby.core.video.frame_clock import FrameClock
+from passerby.ingest.context import CameraRun, CameraSettings, IngestContext
+from passerby.ingest.outbox import Outbox
 from passerby.ingest.people.crops import candidate, choose
+from passerby.ingest.people.detect_and_track import DetectAndTrack
 from passerby.ingest.pipeline import ingest
 from passerby.ingest.sources.arguments import parse_sources
 from passerby.tracker import TrackedBox
@@ -160,3 +163,17 @@ def test_sharp_clear_crops_are_chosen_over_blurred_or_covered_ones():
     views = [(0.0, np.full_like(frame, 90), alone), (0.5, frame, alone), (3.0, frame, behind)]
     candidates = [candidate(TrackedBox(1, time, box, 0.9), pixels, people, 32) for time, pixels, people in views]
     assert [each.tracked_box.time for each in choose(candidates, 6)] == [0.5]
+
+
+def test_on_a_live_camera_someone_who_sits_still_is_never_long_out_of_the_record(log, settings, tmp_path):
+    video = scenes.write_video(tmp_path / "sitting.avi", [(1, 2, 3, 0)], seconds=100, stay=True)
+    with (
+        DetectAndTrack(settings) as detector,
+        Outbox(log, settings, stop := threading.Event()) as outbox,
+        Video(parse_sources([str(video)])[0], 1) as opened,
+    ):
+        context = IngestContext(log, outbox, detector, CameraSettings(settings), stop, Progress())
+        for seconds in CameraRun(context, "door", 0, "", is_behind=lambda: False).read(opened.frames()):
+            clusters = log.table(Topic.CLUSTERS, Cluster).values()
+            assert seconds - max([2, *(each.end for each in clusters)]) < 16
+    assert len(clusters) == 2

@@ -8,12 +8,17 @@ from zoneinfo import ZoneInfo
 import pytest
 import scenes
 from passerby.core.errors import UnclearRecordings
+from passerby.core.gallery.clusters import Gallery
+from passerby.core.gallery.identities import Identities
 from passerby.core.log import Topic, open_log
+from passerby.core.privacy.audit import Requester
+from passerby.core.privacy.erasure import ErasureTarget, erase
 from passerby.core.privacy.retention import expire_site
 from passerby.core.progress import Progress
 from passerby.core.records import FinishedSource, digest
+from passerby.core.site.cameras import rename_camera
 from passerby.core.storage.files import sha256_of
-from passerby.ingest.pipeline import plan_files
+from passerby.ingest import pipeline
 from passerby.ingest.sources.arguments import parse_sources
 from recorders import BEGAN, EXPORT, FRIGATE, SECONDS, SPANS, cut, file_away, run, spans
 from running import answer, passerby
@@ -97,6 +102,7 @@ def test_files_of_an_earlier_release_are_not_ingested_again(segments, log, setti
         log.put(Topic.SOURCES, digest("", sha256_of(path)), FinishedSource(path.stem, 1))
     report, clusters = run(log, settings, tmp_path / "rec")
     assert (report.skipped_files, clusters) == (5, [])
+    assert all(each.renewed for each in log.table(Topic.SOURCES, FinishedSource).values())
 
 
 def test_overlapping_files_stop_the_work_and_name_the_fix(segments, log, settings, tmp_path):
@@ -125,7 +131,7 @@ def test_files_of_one_name_are_different_cameras(segments, settings, tmp_path):
         (tmp_path / "rec" / camera / "monday").mkdir(parents=True)
         shutil.copy(segments[0], tmp_path / "rec" / camera / "monday/video.mp4")
     (tmp_path / "rec/a/linked").symlink_to(tmp_path / "rec")
-    plan = plan_files(parse_sources([str(tmp_path / "rec")]), None, settings, None, False)[0]
+    plan = pipeline.dry_run(parse_sources([str(tmp_path / "rec")]), None, settings, None, False)
     assert sorted(plan.waiting) == ["a/monday/video", "b/monday/video"]
 
 
@@ -172,3 +178,42 @@ def test_a_recorder_that_keeps_more_days_brings_nobody_back(segments, settings, 
             report, clusters = run(log, settings, tmp_path / "rec")
         assert bool(report.frames) == (day == 0)
     assert clusters == []
+
+
+def test_another_recorders_files_of_the_same_name_and_time_are_read(segments, log, settings, tmp_path):
+    file_away(segments, tmp_path / "one", EXPORT)
+    file_away(segments[1:4], tmp_path / "two", EXPORT, began=BEGAN + 1)
+    run(log, settings, tmp_path / "one")
+    assert run(log, settings, tmp_path / "two")[0].frames == 3 * SECONDS * scenes.FPS
+
+
+def test_a_name_picks_out_a_camera_that_is_below_other_folders(segments, log, settings, tmp_path):
+    for number, camera in enumerate("ab"):
+        file_away(segments[:2], tmp_path / "rec/new", "{camera}.%Y%m%d_%H%M%SZ", camera, began=BEGAN + 100 * number)
+    assert spans(run(log, settings, f"a={tmp_path / 'rec'}")[1]) == [(1, 7), (3, 8)]
+
+
+def test_events_in_folders_of_their_own_are_one_camera(segments, log, settings, tmp_path):
+    for number, each in enumerate(segments):
+        (folder := tmp_path / f"events/1/2026-06-01/{4501 + number}").mkdir(parents=True)
+        shutil.copy(each, folder / f"{folder.name}-video.mp4")
+    assert {each.camera for each in run(log, settings, tmp_path / "events", start=BEGAN)[1]} == {"1/video"}
+
+
+@pytest.mark.parametrize("change", ["zone", "name", "first file", "settings"])
+def test_an_erased_person_stays_erased_when_files_are_read_again(segments, log, settings, tmp_path, change):
+    files, source = file_away(segments, tmp_path / "rec"), f"door={tmp_path / 'rec'}"
+    third = run(log, settings, source)[1][2]
+    by_time = ErasureTarget(camera="door", since=BEGAN + 12, until=BEGAN + 13)
+    with Gallery(settings.data) as gallery, Identities(settings.data) as identities:
+        erase(by_time if change == "zone" else ErasureTarget([third.id]), Requester("test"), log, gallery, identities)
+    if change == "name":
+        rename_camera(log, "door", "hall", {"door": 3})
+        source = f"hall={tmp_path / 'rec'}"
+    elif change == "first file":
+        files[0].unlink()
+    update = {"zone": {"path_timezone": PARIS}, "settings": {"detections_per_second": 4}}.get(change, {})
+    clusters = run(log, settings.model_copy(update=update), source, again=True)[1]
+    found = spans(clusters, BEGAN - 7200 * (change == "zone"))
+    assert set(found) == {*SPANS[:2], SPANS[3]}
+    assert change == "settings" or len(found) == 3

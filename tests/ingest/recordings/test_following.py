@@ -7,10 +7,13 @@ from functools import partial
 
 import pytest
 import scenes
+from passerby.core.errors import PasserbyError
 from passerby.core.log import Topic
-from passerby.core.records import CameraHealth
+from passerby.core.log.cluster_topic import publish_clusters
+from passerby.core.records import CameraHealth, FinishedSource
 from passerby.core.settings import Camera, load_settings
 from passerby.core.site.cameras import rename_camera, retire_camera
+from passerby.ingest.outbox import Outbox
 from passerby.ingest.pipeline import ingest
 from passerby.ingest.recordings import following
 from passerby.ingest.recordings.listing import FolderListing
@@ -65,9 +68,8 @@ def test_a_backlog_is_read_beside_new_files(segments, log, settings, tmp_path, m
     monkeypatch.setattr(following, "MAX_BACKLOG_SECONDS", 1)
     file_away(segments, tmp_path / "rec")
     with followed(log, settings, str(tmp_path / "rec")):
-        eventually(
-            lambda: spans(clusters_in(log)) == [*SPANS[:3], (14, 16), (16, 19)] and not log.is_empty(Topic.SOURCES)
-        )
+        eventually(lambda: spans(clusters_in(log)) == [*SPANS[:3], (14, 16), (16, 19)])
+        eventually(lambda: any(each.clusters for each in log.table(Topic.SOURCES, FinishedSource).values()))
     assert run(log, settings, tmp_path / "rec")[0].frames == 0
 
 
@@ -128,4 +130,58 @@ def test_only_folders_that_changed_are_listed_again(tmp_path, monkeypatch):
     assert len(listing.new_videos()) == 20
     (tmp_path / "7/b.mp4").touch()
     monkeypatch.setattr(os, "scandir", lambda path: listed.append(path) or scandir(path))
-    assert (listing.new_videos(), listed) == ([str(tmp_path / "7/b.mp4")], [str(tmp_path / "7")])
+    assert (listing.new_videos(), listed) == ([str(tmp_path / "7/b.mp4")], [str(tmp_path), str(tmp_path / "7")])
+
+
+def test_a_share_that_goes_away_for_a_while_loses_and_repeats_nothing(segments, log, settings, tmp_path):
+    files = file_away(segments[:3], root := tmp_path / "rec")
+    with followed(log, settings, str(root)) as reports:
+        reached(log, 12)
+        files[0].unlink()
+        root.rename(tmp_path / "away")
+        root.mkdir()
+        eventually(lambda: (health := log.table(Topic.CAMERAS, CameraHealth)) and health["door"].problem)
+        (tmp_path / "away").rename(root)
+        for number in (3, 4):
+            shutil.copy(segments[number], path_of(root, FRIGATE, "door", number))
+        reached(log, 19)
+    assert (reports[0].failures, reports[0].frames, spans(clusters_in(log))) == ([], 200, SPANS)
+
+
+def test_files_are_read_again_after_a_fault(segments, log, settings, tmp_path, monkeypatch):
+    monkeypatch.setattr(following, "RETRY_SECONDS", 0.1)
+    faults = [PasserbyError("The disk is full.")] * 2
+
+    def publish(*arguments):
+        if faults:
+            raise faults.pop()
+        return publish_clusters(*arguments)
+
+    monkeypatch.setattr("passerby.ingest.outbox.publish_clusters", publish)
+    monkeypatch.setattr("passerby.core.retry.RETRY_SECONDS", 0.1)
+    file_away(segments, tmp_path / "rec")
+    with followed(log, settings, str(tmp_path / "rec")):
+        eventually(lambda: spans(clusters_in(log)) == SPANS)
+
+
+def test_a_crash_beside_a_backlog_doubles_nothing(segments, log, settings, tmp_path, monkeypatch):
+    file_away(segments, tmp_path / "rec")
+    finish = Outbox.finish
+    with monkeypatch.context() as crashing:
+        crashing.setattr(following, "MAX_BACKLOG_SECONDS", 1)
+        crashing.setattr(Outbox, "finish", lambda self, key, done: done.span.files or finish(self, key, done))
+        with followed(log, settings, str(tmp_path / "rec")):
+            eventually(lambda: spans(clusters_in(log))[3:] == [(14, 16), (16, 19)])
+    before = clusters_in(log)
+    report, after = run(log, settings, tmp_path / "rec")
+    assert (report.frames, [each.id for each in after]) == (200, [each.id for each in before])
+
+
+def test_numbered_files_that_arrive_singly_keep_their_folders_apart(segments, log, settings, tmp_path):
+    for camera in "ab":
+        (tmp_path / "rec" / camera).mkdir(parents=True)
+    with followed(log, settings, str(tmp_path / "rec")):
+        threading.Event().wait(1)
+        for number, camera in enumerate("ab"):
+            shutil.copy(segments[number], tmp_path / "rec" / camera / "seg000.mp4")
+            eventually(lambda camera=camera: f"{camera}/seg" in {each.camera for each in clusters_in(log)})

@@ -26,6 +26,7 @@ LAYOUTS = {
     "group/door/%Y-%m-%dT%H-%M-%S.mp4": "group/door",
     "door/%Y-%m-%dT%H_%M_%S+00_00.mp4": "door",
     "CAM1_{n}-%Y%m%d%H%M%S.mkv": "CAM1",
+    "door/%Y%m%d_%H%M%S_tp000{n}.mp4": "door/tp",
     "door/%Y%m%d%H/%MM%SS_{unix}.mp4": "door",
     "door/%YY%mM%dD%HH/%MM%SS60.mp4": "door",
     "door/%Y/%m/%d/%H/%M/%S.ts": "door",

@@ -4,9 +4,9 @@ import ssl
 import subprocess
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import SimpleHTTPRequestHandler
 from itertools import count, islice
 
 import numpy as np
@@ -19,18 +19,7 @@ from passerby.ingest.pipeline import ingest
 from passerby.ingest.sources.arguments import configured_source, parse_sources
 from passerby.ingest.sources.live import LiveVideo
 from running import background, eventually, free_port, listening
-from servers import MEDIAMTX, PASSWORD, require
-
-
-@contextmanager
-def serving(handler, context=None):
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        server.socket = context.wrap_socket(server.socket, server_side=True) if context else server.socket
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        try:
-            yield server.server_port
-        finally:
-            server.shutdown()
+from servers import MEDIAMTX, PASSWORD, http_server, require
 
 
 class AfterHalfAnHour(threading.Event):
@@ -53,7 +42,7 @@ def test_a_wrong_password_is_tried_too_seldom_to_lock_the_account(log, settings)
             self.send_header("WWW-Authenticate", 'Basic realm="camera"')
             self.end_headers()
 
-    with serving(Refusing) as port:
+    with http_server(Refusing) as port:
         ingest(parse_sources([f"http://me:wrong@127.0.0.1:{port}/video"]), log, settings, stop=AfterHalfAnHour())
     assert 0 < len(attempts) < 5
 
@@ -79,7 +68,7 @@ def test_a_certificate_is_checked_unless_the_camera_says_otherwise(tmp_path):
     subprocess.run(["openssl", *line.split()], cwd=tmp_path, check=True, capture_output=True)
     (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(tmp_path / "ca", tmp_path / "key")
     scenes.write_video(tmp_path / "door.ts", scenes.crowd(1), codec="libx264")
-    with serving(partial(SimpleHTTPRequestHandler, directory=tmp_path), context) as port:
+    with http_server(partial(SimpleHTTPRequestHandler, directory=tmp_path), context) as port:
 
         def opened(**options):
             return LiveVideo(configured_source(Camera(name="door", url=f"https://127.0.0.1:{port}/door.ts", **options)))
@@ -109,7 +98,7 @@ def test_mjpeg_is_timed_by_when_its_frames_arrive(rate):
                     self.wfile.write(head.encode() + jpeg + b"\r\n")
                     time.sleep(1 / rate)
 
-    with serving(Mjpeg) as port, LiveVideo(parse_sources([f"http://127.0.0.1:{port}/video"])[0]) as video:
+    with http_server(Mjpeg) as port, LiveVideo(parse_sources([f"http://127.0.0.1:{port}/video"])[0]) as video:
         for frame in islice(video.frames(), 4 * rate):
             number = (frame.pixels()[32, 8::16, 0] > 127) @ 2 ** np.arange(10)
             assert abs(video.began + frame.seconds - sent[number]) < 1

@@ -2,15 +2,23 @@ import csv
 import io
 import subprocess
 import zipfile
+from http.server import BaseHTTPRequestHandler
 
 import cv2
 import numpy as np
 import scenes
+from passerby.core.gallery.clusters import Gallery
 from passerby.core.images import cut_out, decode_image
+from passerby.core.log.cluster_topic import publish_clusters
+from passerby.core.privacy.audit import Requester
+from passerby.core.settings import Camera
 from passerby.serving.client import Client
+from passerby.serving.footage.archive import Archive
+from passerby.serving.search.results import ClusterView
 from passerby.trainer.online.loop import train
 from recorders import file_away, run
 from running import eventually
+from servers import http_server
 
 HOSTILE = "=<b>door"
 
@@ -37,7 +45,10 @@ def test_a_package_holds_the_report_clips_table_and_their_sums(server, segments,
     ]
     assert (rows[0]["camera"], rows[0]["local_start"][11:16]) == (f"'{HOSTILE}", "12:59")
     report = (out / "report.html").read_text()
-    assert all(words in report for words in ("CEST (UTC+02:00)", "tester", "is a guess", "no longer there", "base"))
+    assert all(
+        words in report
+        for words in ("CEST (UTC+02:00)", "tester", "is a guess", "seen beside", "no longer there", "base")
+    )
     assert not any(markup in report for markup in ("<b>", "<i>"))
 
 
@@ -72,3 +83,24 @@ def test_an_erased_persons_scenes_and_paths_are_in_no_file(server, log, settings
     assert not any(map(is_stored, own))
     server.client.post("/v1/erasures", json={"clusters": [each.id for each in clusters]})
     assert not is_stored(str(video).encode())
+
+
+def test_an_export_tries_a_refused_password_once(log, settings):
+    attempts = []
+
+    class Refusing(BaseHTTPRequestHandler):
+        def do_GET(self):
+            attempts.extend([self.path] * ("Authorization" in self.headers))
+            self.send_response(401)
+            self.send_header("WWW-Authenticate", 'Basic realm="recorder"')
+            self.end_headers()
+
+    publish_clusters(log, scenes.site(6, cameras=1))
+    with http_server(Refusing) as port, Gallery(settings.data) as gallery:
+        gallery.store_next_clusters(log)
+        camera = Camera(name="cam0", playback_url=f"http://me:secret@127.0.0.1:{port}/get?start={{start}}")
+        archive = Archive(log, gallery, settings.model_copy(update={"cameras": (camera,)}))
+        views = [ClusterView.of(each, None) for each in gallery.newest()]
+        data = b"".join(archive.evidence(views, (), Requester("test"), "base"))
+    report = zipfile.ZipFile(io.BytesIO(data)).read("report.html").decode()
+    assert (len(attempts), report.count("refused the user name"), "secret" in report) == (1, 6, False)
