@@ -41,7 +41,10 @@ class LiveVideo(Video):
         if not self.is_live:
             yield from super()._packets()
             return
-        opened_at, is_untimed_pictures = time.time(), not self.has_timestamps and self.stream.codec.intra_only
+        opened_at, is_untimed_pictures = (
+            time.time(),
+            not self.has_timestamps and self.stream.codec_context.codec.intra_only,
+        )
         waiting: queue.Queue[tuple[float, Any]] = queue.Queue()
         self._reader = threading.Thread(target=self._read, args=(super()._packets(), waiting), daemon=True)
         self._reader.start()

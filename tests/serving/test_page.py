@@ -68,7 +68,9 @@ def test_an_operator_signs_in_searches_with_a_frame_filters_answers_and_exports(
     expect(page.locator(f"#weak #card-{stranger.id} .export")).not_to_be_checked()
     assert stored() == {(wanted[0].id, wanted[1].id, True), (wanted[0].id, stranger.id, False)}
     press(stranger, "Different", "false")
-    assert list(log.table(Topic.CONSTRAINTS, Answer).values()) == [Answer(wanted[0].id, wanted[1].id, True, "tester")]
+    assert list(log.table(Topic.CONSTRAINTS, Answer).values()) == [
+        Answer(wanted[0].id, wanted[1].id, True, "tester", "<i>lost</i> child")
+    ]
 
     page.get_by_text("Filter by camera").click()
     page.get_by_role("checkbox", name=NAME).check()

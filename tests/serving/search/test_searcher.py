@@ -220,7 +220,10 @@ def test_the_command_words_each_verdict_and_names_the_filter(home, tmp_path):
     site = ("--data", home[0].data)
     cv2.imwrite(there := tmp_path / "there.png", scenes.photo(3, 77_777))
     cv2.imwrite(blank := tmp_path / "blank.png", np.zeros((128, 64, 3), np.uint8))
-    assert "This person was likely seen on 'cam1'." in passerby("search", there, "--on", "cam1", *site).stdout
+    assert (
+        "This person was likely seen within the filter (on 'cam1')."
+        in passerby("search", there, "--on", "cam1", *site).stdout
+    )
     assert "Nobody like this was seen." in passerby("search", blank, *site).stdout
     assert "No match is sure until 2026-" in passerby("search", there, "--until", scenes.START + 100, *site).stdout
     best = answer("search", blank, "--confirmed", home[1][5][0], *site)[0]
