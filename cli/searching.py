@@ -54,6 +54,7 @@ def search(
     images: Annotated[list[Path] | None, Argument(metavar="[IMAGE]...", help="Pictures of one person.")] = None,
     cluster: Annotated[str | None, Option(metavar="ID", help="Search by this cluster, and not by a picture.")] = None,
     identity: Annotated[str | None, Option(metavar="ID", help="Search by this identity.")] = None,
+    text: Annotated[str | None, Option(help="Search by what the person wears or carries. Needs describe.")] = None,
     person: Annotated[int | None, Option(min=1, metavar="N", help="The person in a whole frame, by number.")] = None,
     box: Annotated[str, Option(help="The person in a whole frame: LEFT,TOP,RIGHT,BOTTOM, or whole.")] = "",
     camera: Annotated[str, Option(help="The camera that took it, if it is one of the site's.")] = "",
@@ -66,31 +67,36 @@ def search(
     reason: Reason = "",
     json: Json = False,
 ) -> None:
-    """List the clusters that look most like a picture, a cluster or an identity, best first."""
+    """List the clusters that look most like a picture, a cluster, an identity or a description, best first."""
     from ..core.log import open_log
 
-    if sum(map(bool, (images, cluster, identity))) != 1:
-        raise PasserbyError("Say whom to search for: pictures, or --cluster, or --identity.")
+    if sum(map(bool, (images, cluster, identity, text is not None))) != 1 or (text and confirmed):
+        raise PasserbyError("Say whom to search for: pictures, --cluster, --identity, or else --text.")
     if person and (box or len(images or ()) != 1):
         raise PasserbyError("--person picks someone out of one picture. Give one, and leave out --box.")
     require_site(settings.data, settings.kafka)
     cluster_filter = parse_filter(settings, since, until, on)
     with open_log(settings) as log:
-        result = find(
-            log,
-            settings,
-            people_in(images or (), box, person, settings),
-            camera,
-            limit,
-            cluster=cluster,
-            identity=identity,
-            cluster_filter=cluster_filter,
-            confirmed=confirmed or (),
-            rejected=rejected or (),
-            reason=reason,
+        result = (
+            _find_by_text(log, settings, text, cluster_filter, limit, rejected or (), reason)
+            if text is not None
+            else find(
+                log,
+                settings,
+                people_in(images or (), box, person, settings),
+                camera,
+                limit,
+                cluster=cluster,
+                identity=identity,
+                cluster_filter=cluster_filter,
+                confirmed=confirmed or (),
+                rejected=rejected or (),
+                reason=reason,
+            )
         )
     if json:
-        print_json([vars(each) | {"verdict": result.verdict} for each in result.matches])
+        coverage = {"coverage": result.coverage} if result.coverage else {}
+        print_json([vars(each) | {"verdict": result.verdict} | coverage for each in result.matches])
     else:
         print_result(result, settings, cluster_filter)
 
@@ -158,15 +164,41 @@ def find(
         )
 
 
+def _find_by_text(
+    log: "Log",
+    settings: "Settings",
+    text: str,
+    cluster_filter: "Filter",
+    limit: int,
+    rejected: Sequence[str],
+    reason: str,
+) -> "Result":
+    from ..serving.search.descriptions import checked_text
+    from ..serving.search.node import Node
+
+    checked_text(text)  # before any long work
+    with showing_progress() as progress, Node(log, settings) as node:
+        node.require_descriptions()
+        node.catch_up(progress)
+        node.catch_up_descriptions(progress)
+        return node.search_text(text, requester(reason), cluster_filter, limit, left_out=rejected)
+
+
 def print_result(result: "Result", settings: "Settings", cluster_filter: "Filter | None" = None) -> None:
     matches, where = result.matches, cluster_filter.in_words(settings.timezone) if cluster_filter else ""
+    if (coverage := result.coverage) and coverage.clusters:
+        print(
+            f"{coverage.described:,} of the {coverage.clusters:,} sightings{where} were compared with the description."
+        )
     if not matches:
-        return print(f"Nobody was seen{where}.")
-    if result.verdict == "likely" and all(each.confirmed for each in matches if each.likely):
+        return None if coverage and coverage.clusters else print(f"Nobody was seen{where}.")
+    if coverage:
+        print("Many people may fit it. Look at the pictures, and go on from the right one with --cluster.")
+    elif result.verdict == "likely" and all(each.confirmed for each in matches if each.likely):
         print("No other sighting is a likely match. The closest follow those that are confirmed.")
     else:
         print(WORDING[result.verdict].format(where=f" within the filter ({where.strip()})" if where else ""))
-    if result.verdict == "possible" and matches[0].false_match_rate is None:
+    if not coverage and result.verdict == "possible" and matches[0].false_match_rate is None:
         print("The site is too small, or its model too new, to tell a likely match from a weak one.")
     rows = [
         (

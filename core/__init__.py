@@ -19,3 +19,7 @@ for _name, _value in {
     "OPENCV_LOG_LEVEL": "OFF",
 }.items():
     os.environ.setdefault(_name, _value)
+
+# The model hub's HTTP client overflows on a timeout of over 24 days, which is how mirrors write "wait for good".
+if (_seconds := os.environ.get("HF_HUB_ETAG_TIMEOUT", "")).isdecimal():
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = str(min(int(_seconds), 86400))

@@ -20,6 +20,10 @@ class NoFootage(NotFound):
     """A cluster whose video cannot be had."""
 
 
+class NotReady(PasserbyError):
+    """A node that is still loading what a request needs."""
+
+
 class BadImage(PasserbyError):
     """Bytes or a file that hold no usable picture."""
 

@@ -69,8 +69,12 @@ def resize(image: np.ndarray, width: int, height: int) -> np.ndarray:
 
 def shrink_for_storage(crop: np.ndarray) -> np.ndarray:
     """A copy whose longer side is at most MAX_CROP_SIDE."""
-    scale = min(1.0, MAX_CROP_SIDE / max(crop.shape[:2]))
-    return resize(crop, max(1, round(crop.shape[1] * scale)), max(1, round(crop.shape[0] * scale)))
+    return shrunk_to(crop, MAX_CROP_SIDE)
+
+
+def shrunk_to(image: np.ndarray, side: int) -> np.ndarray:
+    scale = min(1.0, side / max(image.shape[:2]))
+    return resize(image, max(1, round(image.shape[1] * scale)), max(1, round(image.shape[0] * scale)))
 
 
 def encode_jpeg(image: np.ndarray, quality: int = JPEG_QUALITY) -> bytes:

@@ -43,6 +43,10 @@ SEARCHABLE_SECONDS = Histogram(
 )
 REFINED_AT = Gauge("passerby_refinement_timestamp_seconds", "When identities were last refined; 0 for never")
 REFINED = Gauge("passerby_refinement_size", "What the last refinement held", ["of"])
+LAST_HOUR = Gauge("passerby_last_hour", "Sightings, and an estimate of people, in the last hour", ["of"])
+DESCRIBED_CLUSTERS = Gauge("passerby_described_clusters", "Clusters that a search by description covers")
+OPEN_CASES = Gauge("passerby_watched_cases", "Cases whose person is being looked out for")
+WEBHOOK_WAITING = Gauge("passerby_webhook_waiting_alerts", "Alerts that the webhook has not taken yet")
 CLOCK_IN_DOUBT = Gauge("passerby_clock_in_doubt", "1 while a leap of the clock holds up expiry")
 DISK_FREE = Gauge("passerby_disk_free_bytes", "Free space where the data folder is")
 
@@ -50,7 +54,7 @@ DISK_FREE = Gauge("passerby_disk_free_bytes", "Free space where the data folder 
 # A counter that first appears at 1 shows no increase, so the ones that alerts watch start at 0.
 for _cause in ("oversized", "no_space", "expired"):
     CLUSTERS_LOST.labels(_cause)
-for _stage in ("ingest", "training", "serving", "refining", "expiry"):
+for _stage in ("ingest", "training", "serving", "refining", "expiry", "describing", "watching"):
     STAGE_FAULTS.labels(_stage)
 for _reader in ("trainer", "serving"):
     UNREADABLE_MESSAGES.labels(_reader)

@@ -281,6 +281,16 @@ class CameraHealth:
 
 
 @dataclass(frozen=True)
+class CameraSnapshot:
+    """A camera's view, small, with everyone blurred."""
+
+    time: float  # of the frame
+    published: float
+    jpeg: bytes = field(repr=False)
+    ignore: tuple[tuple[float, float, float, float], ...] = ()
+
+
+@dataclass(frozen=True)
 class CameraChange:
     """What `passerby cameras` did to a name."""
 

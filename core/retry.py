@@ -49,7 +49,8 @@ def retry_step(
     except Exception as error:
         if is_fatal(error):
             raise
-        report(stage, error)
+        if not stop.is_set():  # stopping may be what ended it
+            report(stage, error)
     stop.wait(pause_seconds())
     return None
 

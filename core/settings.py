@@ -27,6 +27,7 @@ from .playback_urls import fill_playback_url
 from .records import MAX_CAMERA_CHARACTERS
 
 PREFIX = "PASSERBY_"
+MIN_SECRET_CHARACTERS = 16
 MAX_RETENTION_DAYS = 36500
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
@@ -198,6 +199,9 @@ class Settings(Recipe, CameraOptions):  # pyright: ignore[reportIncompatibleVari
     refine_features: Literal["auto", "pcgrbm", "plain"] = "auto"
     walks: tuple[Walk, ...] = ()
     false_match_rate: float = Field(0.1, gt=0, lt=1)
+    describe: bool = False
+    webhook_url: SecretStr | None = None
+    webhook_secret: SecretStr = SecretStr("")
 
     _origin: tuple[Path, dict[str, Any]] | None = PrivateAttr(None)  # the config file, and the flags
 
@@ -216,6 +220,12 @@ class Settings(Recipe, CameraOptions):  # pyright: ignore[reportIncompatibleVari
             raise ValueError("min_track_seconds must be below piece_seconds")
         if len(self.cameras) > len({camera.name for camera in self.cameras}):
             raise ValueError("cameras: two have the same name. Rename one")
+        if self.webhook_url and not re.match(r"(?i)https?://[^/\s]", self.webhook_url.get_secret_value()):
+            raise ValueError("webhook_url: begin it with https:// or http://")
+        if self.webhook_url and len(self.webhook_secret.get_secret_value()) < MIN_SECRET_CHARACTERS:
+            raise ValueError(
+                f"webhook_secret: alerts are signed with it. Give it {MIN_SECRET_CHARACTERS} characters or more"
+            )
         if (self.kafka_ca_file or self.kafka_certificate_file) and not self.kafka_tls:
             raise ValueError("kafka_tls: it is off, so the certificates would go unused. Set kafka_tls = true")
         return self
@@ -284,7 +294,7 @@ def _explain(fault: Any) -> str:
     if not fault["loc"]:
         return f"Bad setting {fault['msg'].removeprefix('Value error, ')}."
     name = fault["loc"][0]
-    if name in ("cameras", "walks", "kafka_password"):  # the value may hold a password
+    if name in ("cameras", "walks", "kafka_password", "webhook_url", "webhook_secret"):  # the value may hold a password
         place = " ".join(f"number {part + 1}" if isinstance(part, int) else part for part in fault["loc"])
         return f"Bad setting {place}. {fault['msg'].removeprefix('Value error, ')}."
     wanted = "Write it as HOST:PORT" if name == "kafka" else fault["msg"]

@@ -11,7 +11,7 @@ from itertools import takewhile
 from ..core.log import Log
 from ..core.log.camera_names import CameraNames
 from ..core.progress import Progress
-from ..core.records import Cluster
+from ..core.records import CameraSnapshot, Cluster
 from ..core.settings import Camera, Settings
 from ..core.storage.named_sources import NamedSources
 from ..core.video.decoder import FrameSource, Video
@@ -23,6 +23,7 @@ from .people.cluster_builder import ClusterBuilder, RecordingLookup
 from .people.detect_and_track import DetectAndTrack, TrackedFrame
 
 SPARSE_SECONDS = 1.1  # between frames, past which the user is warned
+SNAPSHOT_SECONDS, FIRST_SNAPSHOT_SECONDS = 300, 6  # the first waits until there is a background to tell people from
 NAMING_SECONDS = 3600  # between two notes that a source is still being read
 # Detections on a moving scene that find nobody, before the user is told: at the end of the files, and while running.
 FRUITLESS_AT_END, FRUITLESS_WHILE_RUNNING = 10, 1000
@@ -60,6 +61,7 @@ class IngestContext:
     progress: Progress
     watched: set[str] = field(default_factory=set)  # cameras whose health is being reported
     report: IngestReport = field(default_factory=IngestReport)
+    snapshot_times: dict[str, float] = field(default_factory=dict)  # when each camera's last was taken
     _fruitless: Counter[str] = field(default_factory=Counter)
     _fruitful: set[str] = field(default_factory=set)
     _warned: set[tuple[str, str]] = field(default_factory=set)
@@ -129,7 +131,7 @@ class CameraRun:
         self._context, self.camera, self._is_live = context, context.cameras.of(name), is_behind is not None
         self._tracker = context.detect_and_track.for_camera(self.camera, is_behind)
         self._builder = ClusterBuilder(self.camera, origin, salt, context.cameras.settings, recording)
-        self._count, self._is_checked = 0, self.camera.fisheye
+        self._origin, self._count, self._is_checked = origin, 0, self.camera.fisheye
 
     def read(self, frames: Iterable[Frame]) -> Iterator[float]:
         """Gives the seconds reached, now and then. It may be called again with the frames that follow."""
@@ -155,6 +157,13 @@ class CameraRun:
         self._publish(self._builder.add(tracked))
         if self._is_live:
             context.outbox.send(self._builder.grown_still_clusters(), live=True)
+        is_due = time.monotonic() - context.snapshot_times.get(name, -math.inf) > SNAPSHOT_SECONDS
+        if tracked.seconds >= FIRST_SNAPSHOT_SECONDS and is_due:
+            context.snapshot_times[name] = time.monotonic()
+            jpeg = self._builder.view_without_people(tracked)
+            context.outbox.snapshots[name] = CameraSnapshot(
+                self._origin + tracked.seconds, time.time(), jpeg, self.camera.ignore
+            )
         context.count_detection(name, tracked.is_moving, has_clusters=False)
         if tracked.view.rotate and self.camera.rotate is None:
             turn = tracked.view.rotate

@@ -73,7 +73,7 @@ class Fleet:
         if not is_first:
             self._context.progress.say(f"Cameras read again: {len(ended)} stopped, {len(started)} started.")
         for key, source in started.items():
-            context = replace(self._context, stop=threading.Event(), cameras=cameras, watched=set())
+            context = replace(self._context, stop=threading.Event(), cameras=cameras, watched=set(), snapshot_times={})
             self._workers[key] = _Worker(context, threading.Thread(target=self._work, args=(source, context)))
             self._workers[key].thread.start()
 

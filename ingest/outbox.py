@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import groupby
 from typing import Self
 
@@ -12,9 +13,10 @@ from ..core.errors import BrokerUnavailable, PasserbyError, TooLarge
 from ..core.log import Log, Message, Topic
 from ..core.log.camera_names import CameraNames
 from ..core.log.cluster_topic import publish_clusters
+from ..core.log.erasure_topic import all_erasures
 from ..core.log.spool import Spool
 from ..core.privacy.retention import expire_site
-from ..core.records import CameraHealth, Cluster, FinishedSource, decode, encode
+from ..core.records import CameraHealth, CameraSnapshot, Cluster, FinishedSource, decode, encode
 from ..core.retry import retry_step
 from ..core.settings import Settings
 
@@ -39,6 +41,7 @@ class Outbox:
         if not self._spool:
             expire_site(log)
         self.health: dict[str, tuple[float | None, str]] = {}  # each live camera's last frame and problem
+        self.snapshots: dict[str, CameraSnapshot] = {}  # by camera, until they are sent
         self._forgotten: set[str] = set()
         self.lost: list[str] = []  # the last warnings of lost clusters
         self._warned_at: dict[str, float] = {}
@@ -87,6 +90,9 @@ class Outbox:
             if not self._sender.is_alive() or (deadline and time.monotonic() > deadline):
                 return False
             time.sleep(0.02)
+        if not self._stop.is_set():
+            with suppress(PasserbyError):
+                self._send_snapshots()
         return True
 
     def _spooled(self, topic: Topic, messages: list[Message]) -> None:
@@ -118,6 +124,7 @@ class Outbox:
         while not self._closing.is_set():
             self._wake.clear()
             busy = self._retry_step(self._send_some)
+            self._retry_step(self._send_snapshots)
             if time.monotonic() - reported > HEALTH_SECONDS:
                 reported = time.monotonic()
                 self._retry_step(self._report_health)
@@ -152,6 +159,15 @@ class Outbox:
             self._spool.remove(numbers)
         metrics.SPOOL_BYTES.set(self._spool.bytes_used() if waiting else 0)
         return bool(waiting)
+
+    def _send_snapshots(self) -> bool:
+        for name, snapshot in self.snapshots.copy().items():
+            names, erased = CameraNames.read(self._log), all_erasures(self._log).spans
+            cameras = [None, *names.all_of(name)]
+            if not any(each.camera in cameras and each.start <= snapshot.time <= each.end for each in erased):
+                self._log.put(Topic.SNAPSHOTS, names.current(name), snapshot)
+            self.snapshots.pop(name, None)
+        return False
 
     def _report_losses(self, spool: Spool) -> None:
         if losses := spool.take_losses():

@@ -30,7 +30,10 @@ class Client:
         self._http = httpx.Client(base_url=f"{url.rstrip('/')}/v1", headers=headers, timeout=timeout_seconds)
 
     def search(self, *images: bytes | str | Path, **fields: Any) -> dict[str, Any]:
-        """A `box` is the API's text or four numbers. For several images, give a list of those."""
+        """By pictures, or with none by `text`, `cluster`, `identity` or `case`.
+
+        A `box` is the API's text or four numbers. For several images, give a list of those.
+        """
         if not isinstance(boxes := fields.get("box"), str | None):
             boxes = [boxes] if all(isinstance(each, Real) for each in boxes) and len(boxes) else boxes
             fields["box"] = [each if isinstance(each, str) else ",".join(map(str, each)) for each in boxes]
@@ -47,6 +50,25 @@ class Client:
 
     def crop(self, cluster: str, number: int = 0, reason: str = "") -> bytes:
         return self._ask("GET", f"/clusters/{quote(cluster, '')}/crops/{number}", params={"reason": reason}).content
+
+    def open_case(self, **fields: Any) -> dict[str, Any]:
+        return self._ask("POST", "/cases", json=fields).json()
+
+    def case(self, case: str) -> dict[str, Any]:
+        return self._ask("GET", f"/cases/{quote(case, '')}").json()
+
+    def cases(self, **fields: Any) -> list[dict[str, Any]]:
+        return self._ask("GET", "/cases", params=fields).json()["cases"]
+
+    def decide(self, case: str, clusters: Iterable[str], same: bool | None) -> dict[str, Any]:
+        body = {"clusters": list(clusters), "same": same}
+        return self._ask("POST", f"/cases/{quote(case, '')}/decisions", json=body).json()
+
+    def watch(self, case: str, hours: float, reason: str) -> dict[str, Any]:
+        return self._ask("PUT", f"/cases/{quote(case, '')}/watch", json={"hours": hours, "reason": reason}).json()
+
+    def stop_watching(self, case: str) -> dict[str, Any]:
+        return self._ask("DELETE", f"/cases/{quote(case, '')}/watch").json()
 
     def scene(self, cluster: str, reason: str = "") -> bytes:
         return self._ask("GET", f"/clusters/{quote(cluster, '')}/scene", params={"reason": reason}).content
@@ -66,7 +88,7 @@ class Client:
     def withdraw(self, first: str, second: str, reason: str = "") -> None:
         self._ask("DELETE", "/answers", params={"first": first, "second": second, "reason": reason})
 
-    def export(self, clusters: Iterable[str], format: str = "csv", reason: str = "", **fields: Any) -> bytes:
+    def export(self, clusters: Iterable[str] = (), format: str = "csv", reason: str = "", **fields: Any) -> bytes:
         body = {"clusters": list(clusters), "format": format, "reason": reason, **_plain(fields)}
         return self._ask("POST", "/exports", json=body).content
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from ..storage.erasure_set import ErasureSet
 from ..storage.files import file_lock
 from ..storage.store import Store
 from ..timestamps import iso
+from . import description_table
 from .cluster_info import EVERYTHING, ClusterInfo, Filter
 from .feature_table import FeatureTable
 from .snapshots import Snapshots
@@ -78,16 +80,17 @@ class IndexState:
 
 
 class Gallery(Store, file_name="gallery.sqlite", is_backed_up=True):
-    """The clusters, with what is derived from them: cached `features`, and the indexes' `snapshots`.
+    """The clusters, with what is derived from them: cached `features` and `descriptions`, and the indexes' `snapshots`.
 
     Clusters are numbered as they arrive, and a number is never used again. Any number of processes may write.
     """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        migrations = [partial(_run_statements, each) for each in (FORMAT_3, FORMAT_4)]
+        migrations = [partial(_run_statements, each) for each in (FORMAT_3, f"{FORMAT_4}; {description_table.SCHEMA}")]
         self._database = Database(folder / self.FILE_NAME, SCHEMA, migrations, first_format=2)
         self.features, self.snapshots = FeatureTable(self._database), Snapshots(folder)
+        self.descriptions = description_table.DescriptionTable(self._database)
         self.identity: str = self._database.get("identity")
         self._is_hidden = ""  # an SQL condition on `clusters`
 
@@ -208,14 +211,32 @@ class Gallery(Store, file_name="gallery.sqlite", is_backed_up=True):
         return self._infos(f"{among} AND {self._shown(hidden_too)} ORDER BY start, id", [as_json(names)])
 
     def newest(
-        self, cluster_filter: Filter = EVERYTHING, limit: int = -1, offset: int = 0, hidden_too: bool = False
+        self,
+        cluster_filter: Filter = EVERYTHING,
+        limit: int = -1,
+        offset: int = 0,
+        hidden_too: bool = False,
+        after: tuple[float, str] | None = None,
     ) -> list[ClusterInfo]:
+        """`after` is the end and id of a cluster. Only those that are listed after it are given."""
         cameras = "camera IN (SELECT value FROM json_each(?1)) AND" if cluster_filter.cameras else ""
         return self._infos(
-            f"{cameras} end >= ?2 AND start <= ?3 AND {self._shown(hidden_too)}"
+            f"{cameras} end >= ?2 AND start <= ?3 AND end <= ?6 AND (end < ?6 OR id > ?7) AND {self._shown(hidden_too)}"
             " ORDER BY end DESC, id LIMIT ?4 OFFSET ?5",
-            [as_json(cluster_filter.cameras), cluster_filter.since, cluster_filter.until, limit, offset],
+            [
+                as_json(cluster_filter.cameras),
+                cluster_filter.since,
+                cluster_filter.until,
+                limit,
+                offset,
+                *(after or (math.inf, "")),
+            ],
         )
+
+    def published_since(self, time: float, above: int, up_to: int, limit: int) -> list[int]:
+        """The first numbers in that range of clusters that were published from that time on."""
+        query = "SELECT number FROM clusters {} WHERE published >= ? AND number > ? AND number <= ? ORDER BY 1 LIMIT ?"
+        return self._database.column(query.format("" if above else "INDEXED BY by_age"), [time, above, up_to, limit])
 
     def last_seen(self) -> dict[str, float]:
         """For each camera, the end of its newest cluster."""

@@ -1,4 +1,4 @@
-"""Nearest neighbours by cosine. This is the only module that imports FAISS."""
+"""Nearest neighbours by cosine. Only this module and scan_index.py import FAISS."""
 
 import json
 import math
@@ -141,6 +141,12 @@ class VectorIndex:
             rows = self._held(numbers)
             return self._columns["numbers"][rows], self._vectors[rows], self._allowed(cluster_filter, rows)
 
+    def ends_within(self, cluster_filter: Filter) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers and ends of all that the filter keeps."""
+        with self._lock:
+            allowed = self._allowed(cluster_filter)
+            return self._column("numbers")[allowed], self._column("ends")[allowed]
+
     def arrays(self) -> dict[str, np.ndarray]:
         """All that `from_arrays` needs, without copies. For the thread that writes."""
         on_cpu = self._codes and not self._on_gpu
@@ -180,15 +186,7 @@ class VectorIndex:
         return np.unique(rows[(self._column("numbers")[rows] == numbers) & self._column("alive")[rows]])
 
     def _allowed(self, cluster_filter: Filter, rows: np.ndarray | slice = ALL_ROWS) -> np.ndarray:
-        allowed = self._column("shown")[rows]
-        if cluster_filter.cameras:
-            codes = [self._cameras[camera] for camera in cluster_filter.cameras if camera in self._cameras]
-            allowed = allowed & _among(self._column("cameras")[rows], codes)
-        if cluster_filter.since > -math.inf:
-            allowed = allowed & (self._column("ends")[rows] >= cluster_filter.since)
-        if cluster_filter.until < math.inf:
-            allowed = allowed & (self._column("starts")[rows] <= cluster_filter.until)
-        return allowed
+        return kept_by(cluster_filter, self._columns, self._cameras, slice(self._rows) if rows is ALL_ROWS else rows)
 
     def _candidates(self, vector: np.ndarray, wanted: int, allowed: np.ndarray, count: int, probes: int) -> np.ndarray:
         if self._on_gpu:  # exact, but it ignores selectors
@@ -242,6 +240,24 @@ class VectorIndex:
                 break
             probes = probes * 3 // 2
         return min(probes * 5 // 4, _lists(self._codes))  # with a margin for sampling error, and for growth
+
+
+def kept_by(
+    cluster_filter: Filter,
+    columns: Mapping[str, np.ndarray],
+    cameras: Mapping[str, int],
+    rows: np.ndarray | slice = ALL_ROWS,
+) -> np.ndarray:
+    """Which of an index's rows are shown, and pass the filter. `cameras` has each name's code in that column."""
+    allowed = columns["shown"][rows]
+    if cluster_filter.cameras:
+        codes = [cameras[camera] for camera in cluster_filter.cameras if camera in cameras]
+        allowed = allowed & _among(columns["cameras"][rows], codes)
+    if cluster_filter.since > -math.inf:
+        allowed = allowed & (columns["ends"][rows] >= cluster_filter.since)
+    if cluster_filter.until < math.inf:
+        allowed = allowed & (columns["starts"][rows] <= cluster_filter.until)
+    return allowed
 
 
 def neighbours(vectors: np.ndarray, count: int, threads: int = 1, exact: bool = False) -> tuple[np.ndarray, np.ndarray]:

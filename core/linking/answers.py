@@ -5,7 +5,7 @@ import threading
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Self
 
@@ -105,6 +105,28 @@ class Answers:
             if each.first in held and each.second in held
         ]
 
+    def with_keys_from(self, prefix: str) -> dict[str, Answer]:
+        with self._lock:
+            return {key: answer for key, (answer, _) in self._messages.items() if key.startswith(prefix)}
+
+    def contradictions(self, gallery: Gallery, most: int) -> list[list[GivenAnswer]]:
+        """Each is a "different", and then the shortest chain of "same" answers from one of its ends to the other."""
+        from scipy.cluster.hierarchy import DisjointSet  # which a search should not wait for
+
+        from .constraints import chain_between
+
+        listed = self.listed(gallery)
+        same = {frozenset((each.first, each.second)): each for each in listed if each.same}
+        row = {name: number for number, name in enumerate({name for pair in same for name in pair})}
+        links, groups = [(row[each.first], row[each.second]) for each in same.values()], DisjointSet(row.values())
+        for link in links:
+            groups.merge(*link)
+        joined = [each for each in listed if not each.same and {each.first, each.second} <= row.keys()]
+        joined = [each for each in joined if groups.connected(row[each.first], row[each.second])][:most]
+        names = list(row)
+        chains = [[names[step] for step in chain_between(links, row[each.first], row[each.second])] for each in joined]
+        return [[each, *(same[frozenset(pair)] for pair in pairwise(chain))] for each, chain in zip(joined, chains)]
+
     def __contains__(self, cluster: str) -> bool:
         return cluster in self._said_of
 
@@ -139,7 +161,8 @@ class Answers:
         self._log.put(Topic.CONSTRAINTS, answer.key, answer)
         self.follow()
 
-    def withdraw(self, first: str, second: str, requester: Requester) -> None:
+    def withdraw(self, first: str, second: str, requester: Requester) -> list[str]:
+        """Returns the keys that the answer had in the log."""
         self.follow()
         with self._lock:
             keys = [key for key, (each, _) in self._messages.items() if {each.first, each.second} == {first, second}]
@@ -150,6 +173,7 @@ class Answers:
         record_audit(self._log, requester, "answer", (first, second), detail="withdrawn")
         self._log.delete(Topic.CONSTRAINTS, keys)
         self.follow()
+        return keys
 
     def _latest(self) -> list[tuple[Answer, float]]:
         latest: dict[str, tuple[Answer, float]] = {}

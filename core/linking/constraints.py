@@ -60,7 +60,7 @@ class Constraints:
         opposed = self._opposed(self.different)
         for first, second in same:
             if clash := self._join_unless_opposed(first, second, opposed):
-                chain = [self._names[number] for number in _path([*accepted, (first, second)], *clash)]
+                chain = [self._names[number] for number in chain_between([*accepted, (first, second)], *clash)]
                 self.contradictions.append(
                     f"The answers say {' = '.join(chain)}, but also that {chain[0]} is not {chain[-1]}. "
                     f"{self._names[first]} = {self._names[second]} is set aside until one of them is corrected."
@@ -100,7 +100,7 @@ class Constraints:
         return None
 
 
-def _path(links: list[tuple[int, int]], start: int, end: int) -> list[int]:
+def chain_between(links: list[tuple[int, int]], start: int, end: int) -> list[int]:
     rows, columns = np.array(links).T
     size = max(rows.max(), columns.max()) + 1
     graph = sparse.csr_array((np.ones(len(links)), (rows, columns)), (size, size))

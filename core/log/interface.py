@@ -47,6 +47,8 @@ class Topic(StrEnum):
     ERASURES = "erasures"
     CAMERA_GRAPH = "camera-graph"
     CAMERA_NAMES = "camera-names"
+    SNAPSHOTS = "snapshots"
+    CASES = "cases"
     SITE = "site"
 
     @property
@@ -58,6 +60,8 @@ class Topic(StrEnum):
             Topic.IDENTITIES,
             Topic.CAMERAS,
             Topic.DEAD_LETTERS,
+            Topic.SNAPSHOTS,
+            Topic.CASES,
         )
 
 

@@ -29,12 +29,25 @@ def command_line_user() -> str:
 
 
 def record_audit(
-    log: Log, requester: Requester, action: str, clusters: Iterable[str], model: str = "", detail: str = ""
+    log: Log,
+    requester: Requester,
+    action: str,
+    clusters: Iterable[str],
+    model: str = "",
+    detail: str = "",
+    key: str = "",
 ) -> None:
-    """Call this before showing anything, so that nothing is shown if it cannot be logged."""
+    """Call this before showing anything, so that nothing is shown if it cannot be logged.
+
+    A `key` makes one line of what several nodes record.
+    """
     named = tuple(clusters)[:MAX_CLUSTERS]
     reason = requester.reason[:MAX_REASON_CHARACTERS].encode(errors="replace").decode()
-    log.put(Topic.AUDIT, uuid.uuid4().hex, AuditEntry(requester.who, time.time(), model, named, action, reason, detail))
+    log.put(
+        Topic.AUDIT,
+        key or uuid.uuid4().hex,
+        AuditEntry(requester.who, time.time(), model, named, action, reason, detail),
+    )
 
 
 class Downloads:

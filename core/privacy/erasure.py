@@ -168,6 +168,8 @@ def erase(
             detail = f"{place} from {iso(span.start)} to {iso(span.end)}"
         record_audit(log, requester, "erase", names, detail=f"{len(names)} clusters, {detail}")
         log.publish(Topic.ERASURES, [Message(digest(each), encode(each)) for each in erasures])
+        if target.is_span:
+            log.delete(Topic.SNAPSHOTS, [name for name in log.held(Topic.SNAPSHOTS) if target.camera in (None, name)])
         letters = _dead_letters(log, target)
         log.delete(Topic.DEAD_LETTERS, sorted(letters))
         # A dead letter may share its key with a sound cluster, which stays.

@@ -58,6 +58,7 @@ def rename_camera(log: Log, old: str, new: str, known: Mapping[str, int], progre
     changes = [Message(new, encode(CameraChange(retired=True)) if is_retired else None)]
     log.publish(Topic.CAMERA_NAMES, changes + [Message(name, encode(CameraChange(new))) for name in sorted(former)])
     log.delete(Topic.CAMERAS, [old])
+    log.delete(Topic.SNAPSHOTS, [old])
     return _move_clusters(log, old, new, known.get(old, 0), progress)
 
 

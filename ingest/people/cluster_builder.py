@@ -13,7 +13,7 @@ from ...tracker.association import colour_distance
 from ...tracker.boxes import shared_area
 from .crops import CLEAR_OCCLUSION, CropCandidate, candidate, choose
 from .detect_and_track import TrackedFrame
-from .scenes import SceneFrame, SceneFrames, draw_scene
+from .scenes import SceneFrame, SceneFrames, draw_scene, draw_without_people
 from .static_objects import MotionEvidence, StaticObjects, StaticPatch
 
 # Heuristic values, checked on MOT16-09, PETS09-S2L1 and TUD-Stadtmitte by benchmarks/ingest/purity.py.
@@ -112,6 +112,10 @@ class ClusterBuilder:
     def finish(self) -> list[Cluster]:
         done, self._pieces = list(self._pieces.values()), {}
         return self._clusters(done)
+
+    def view_without_people(self, tracked: TrackedFrame) -> bytes:
+        """Of the frame that was last added, as a small JPEG."""
+        return draw_without_people(self._scenes.of(tracked))
 
     def open_clusters(self) -> list[Cluster]:
         """Those whose tracks go on, as they stand."""

@@ -35,6 +35,7 @@ class TrackedFrame:
     thumbnail: np.ndarray
     is_moving: bool  # something changed, so the detector ran
     people: np.ndarray  # boxes with scores: the detections, and the predictions of tracks that had none
+    ignored_people: np.ndarray  # detections in the regions to ignore
     tracked_boxes: list[TrackedBox]
     open_tracks: set[int]
 
@@ -47,6 +48,7 @@ class TrackedFrame:
 class _Detections:
     usual: np.ndarray  # in the whole frame, without those in windows
     detections: np.ndarray
+    ignored: np.ndarray
     colours: np.ndarray
     size: tuple[int, int]
     scale: float
@@ -208,7 +210,14 @@ class CameraTracker:
         # Two people in one box is how a detector loses one of them, so missed tracks count as occluders.
         people = np.concatenate([found.detections, np.pad(tracker.missed_boxes, ((0, 0), (0, 1)), constant_values=1)])
         return TrackedFrame(
-            pending.frame, self._view, pending.thumbnail, pending.is_moving, people, tracked_boxes, tracker.open_tracks
+            pending.frame,
+            self._view,
+            pending.thumbnail,
+            pending.is_moving,
+            people,
+            found.ignored,
+            tracked_boxes,
+            tracker.open_tracks,
         )
 
 
@@ -233,7 +242,7 @@ class _Job:
 
         if self.scale is None and self.previous:
             earlier = self.previous.result()
-            usual = earlier.usual
+            usual, left_out = earlier.usual, earlier.ignored
         else:
             with metrics.DETECTION_SECONDS.time():
                 earlier, usual = None, detect(detector, pixels(), self.scale or 1)
@@ -242,7 +251,8 @@ class _Job:
                 trials = {self.rotate: usual} | {
                     turn: detect(detector, each, self.scale or 1) for turn, each in pictures.items()
                 }
-            usual = usual[~ignored(usual, size, camera)]
+            is_ignored = ignored(usual, size, camera)
+            usual, left_out = usual[~is_ignored], usual[is_ignored]
         detections = usual
         if self.small_motion is not None:
             if self.previous:
@@ -250,5 +260,7 @@ class _Job:
             detections = small_people.added_to(usual, self.small_motion, size, pixels)
             detections = detections if detections is usual else detections[~ignored(detections, size, camera)]
         if earlier and detections is earlier.detections:
-            return _Detections(usual, detections, earlier.colours, size, earlier.scale)
-        return _Detections(usual, detections, colour_descriptors(pixels(), detections), size, self.scale or 1, trials)
+            return _Detections(usual, detections, left_out, earlier.colours, size, earlier.scale)
+        return _Detections(
+            usual, detections, left_out, colour_descriptors(pixels(), detections), size, self.scale or 1, trials
+        )

@@ -49,7 +49,8 @@ class SceneFrames:
             width, height = (max(1, round(side * scale)) for side in pixels.shape[1::-1])
             sampled = cv2.resize(pixels, (2 * width, 2 * height)) if scale < 1 else pixels  # halving is quick
             picture, earlier = resize(sampled, width, height), tuple(self._earlier)
-            self._made = SceneFrame(tracked.seconds, picture, scale, tracked.people, tracked.thumbnail, earlier)
+            people = np.concatenate([tracked.people, tracked.ignored_people])
+            self._made = SceneFrame(tracked.seconds, picture, scale, people, tracked.thumbnail, earlier)
         return self._made
 
     def thumbnails(self) -> tuple[np.ndarray, ...]:
@@ -58,22 +59,36 @@ class SceneFrames:
 
 def draw_scene(frame: SceneFrame, box: np.ndarray, later: tuple[np.ndarray, ...]) -> bytes:
     """`later` are thumbnails from after the frame, which complete the background at a video's start."""
-    height, width = frame.picture.shape[:2]
     others = frame.people[(frame.people[:, :4] != box).any(1)]
     on_person = shared_area(others, box[None])[:, 0] / sizes(others).prod(1).clip(1)
     others = others[(others[:, 4] >= WEAK_SCORE) | (on_person < OWN_SHARE)]
-    hidden = cv2.resize(_foreground(frame, later), (width, height), interpolation=cv2.INTER_NEAREST)
-    for other in others:
-        _fill(hidden, (other[:4] + OTHERS_MARGIN * sizes(other)[1] * np.array([-1, -1, 1, 1])) * frame.scale, 1)
+    hidden = _covering(others, frame, later)
     _fill(hidden, box * frame.scale, 0)
     for other in others[others[:, 4] >= WEAK_SCORE]:
         _fill(hidden, other[:4] * frame.scale, 1)
-    cells = (max(1, round(BLURRED_CELLS * width / height)), BLURRED_CELLS)
-    coarse = cv2.GaussianBlur(cv2.resize(frame.picture, cells, interpolation=cv2.INTER_AREA), (3, 3), 0)
-    scene = cv2.copyTo(cv2.resize(coarse, (width, height)), hidden, frame.picture.copy())
+    scene = _blurred(frame.picture, hidden)
     left, top, right, bottom = (box * frame.scale + [-2, -2, 2, 2]).round().astype(int).tolist()
     cv2.rectangle(scene, (left, top), (right, bottom), MARK_BGR, 2)
     return encode_jpeg(scene, SCENE_QUALITY)
+
+
+def draw_without_people(frame: SceneFrame) -> bytes:
+    return encode_jpeg(_blurred(frame.picture, _covering(frame.people, frame, ())), SCENE_QUALITY)
+
+
+def _covering(people: np.ndarray, frame: SceneFrame, later: tuple[np.ndarray, ...]) -> np.ndarray:
+    """A mask of these people, and of whatever is not background."""
+    mask = cv2.resize(_foreground(frame, later), frame.picture.shape[1::-1], interpolation=cv2.INTER_NEAREST)
+    for each in people:
+        _fill(mask, (each[:4] + OTHERS_MARGIN * sizes(each)[1] * np.array([-1, -1, 1, 1])) * frame.scale, 1)
+    return mask
+
+
+def _blurred(picture: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    height, width = picture.shape[:2]
+    cells = (max(1, round(BLURRED_CELLS * width / height)), BLURRED_CELLS)
+    coarse = cv2.GaussianBlur(cv2.resize(picture, cells, interpolation=cv2.INTER_AREA), (3, 3), 0)
+    return cv2.copyTo(cv2.resize(coarse, (width, height)), mask, picture.copy())
 
 
 def _foreground(frame: SceneFrame, later: tuple[np.ndarray, ...]) -> np.ndarray:

@@ -19,7 +19,7 @@ from ...core.video.clips import ClipPlan, write_clip
 from ..search.results import ClusterView
 from .evidence import evidence_package, statements_on
 from .locating import plan_clip
-from .report import Cover, Sighting
+from .report import Cover, Sighting, Statement
 
 MAX_EXPORTED = 1000
 REFUSED_SECONDS = 600.0  # that a recorder which refused its password is left alone, so as not to lock the account
@@ -59,8 +59,12 @@ class Archive:
         model: str,
         zone: tzinfo | None = None,
         on_sighting: Callable[[Sighting], None] = lambda _: None,
+        statements: dict[str, list[Statement]] | None = None,
     ) -> Iterator[bytes]:
-        """The export is checked and audited at once, and its bytes are made as they are taken."""
+        """The export is checked and audited at once, and its bytes are made as they are taken.
+
+        `statements` are those of a case. Without one they come from the stored answers, and from `confirmed`.
+        """
         if len(views) > MAX_EXPORTED:
             raise BadRequest(f"That is {len(views):,} sightings, and the limit is {MAX_EXPORTED:,}. Narrow the times.")
         if stray := set(confirmed) - {each.cluster for each in views}:
@@ -70,6 +74,6 @@ class Archive:
         detail = f"evidence, {len(confirmed)} confirmed in it" if confirmed else "evidence"
         record_audit(self._log, requester, "export", (each.cluster for each in views), model, detail)
         settings = self._config.current()
-        statements = statements_on(views, Answers(self._log), self._gallery, set(confirmed), requester)
+        statements = statements or statements_on(views, Answers(self._log), self._gallery, set(confirmed), requester)
         cover = Cover(requester, time.time(), model, zone or settings.timezone)
         return evidence_package(views, statements, cover, self._gallery, self.plan, self.write, on_sighting)

@@ -40,7 +40,7 @@ class Cover:
 
 @dataclass(frozen=True)
 class Statement:
-    """What a person said of a sighting: beside another one, by its number, or else as they exported it."""
+    """What a person said of a sighting: beside another one, by its number, or else in a case or as they exported it."""
 
     same: bool
     who: str

@@ -9,8 +9,8 @@ from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.formparsers import MultiPartParser
 
-from ...core.errors import AmbiguousPicture, BadImage, BadRequest, NoFootage, NotFound, PasserbyError
-from ..search.node import Node
+from ...core.errors import AmbiguousPicture, BadImage, BadRequest, NoFootage, NotFound, NotReady, PasserbyError
+from ..cases.casework import Casework
 from .middleware import MAX_UPLOAD_BYTES, AccessMiddleware, error_response
 from .readiness import LogProbe
 from .routes import routes
@@ -22,7 +22,8 @@ STATUS_OF = {BadImage: 400, NotFound: 404, NoFootage: 404, BadRequest: 422}
 MultiPartParser.spool_max_size = MAX_UPLOAD_BYTES  # or a query picture of over 1 MB would be written to /tmp
 
 
-def create_app(node: Node, probe: LogProbe) -> FastAPI:
+def create_app(casework: Casework, probe: LogProbe) -> FastAPI:
+    node = casework.node
     app = FastAPI(title="passerby", version="1", openapi_url="/v1/openapi.json", docs_url=None, redoc_url=None)
     app.add_middleware(AccessMiddleware, Tokens(node.log))
 
@@ -30,6 +31,8 @@ def create_app(node: Node, probe: LogProbe) -> FastAPI:
     async def explain(_: Request, error: PasserbyError) -> Response:
         if isinstance(error, AmbiguousPicture):
             return error_response(422, str(error), image=error.image, people=[asdict(each) for each in error.people])
+        if isinstance(error, NotReady):
+            return error_response(503, str(error), {"Retry-After": "2"})
         if type(error) not in STATUS_OF:
             probe.suspect()
         return error_response(STATUS_OF.get(type(error), 503), str(error))
@@ -55,6 +58,6 @@ def create_app(node: Node, probe: LogProbe) -> FastAPI:
     def prometheus_metrics() -> Response:
         return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
-    app.include_router(routes(node))
+    app.include_router(routes(casework))
     app.mount("/", StaticFiles(directory=Path(__file__).parents[1] / "page", html=True))
     return app

@@ -3,6 +3,7 @@
 import secrets
 import socket
 import threading
+from functools import partial
 
 import uvicorn
 
@@ -12,6 +13,9 @@ from ...core.log import Log
 from ...core.progress import SILENT, Progress
 from ...core.settings import Settings
 from ...core.workers import run_together
+from ..cases.casework import Casework
+from ..cases.watching import Watcher
+from ..cases.webhook import Webhook
 from ..search.node import Node
 from .app import create_app
 from .readiness import LogProbe
@@ -30,7 +34,7 @@ def serve(log: Log, settings: Settings, stop: threading.Event, progress: Progres
     """Answer searches and follow the log until `stop` is set."""
     with _listen(settings) as listener, Node(log, settings, is_server=True) as node:
         metrics.expose(settings.data, settings.host, None)
-        tokens, probe = Tokens(log), LogProbe(log)
+        tokens, probe, casework = Tokens(log), LogProbe(log), Casework(node)
         if tokens.all():
             progress.say(f"Search at {page_address(settings)} (for a token: passerby tokens create NAME)")
         else:
@@ -38,7 +42,7 @@ def serve(log: Log, settings: Settings, stop: threading.Event, progress: Progres
             progress.say(f"Sign in at this address, which is shown once: {page_address(settings, token)}")
         server = uvicorn.Server(
             uvicorn.Config(
-                create_app(node, probe),
+                create_app(casework, probe),
                 log_config=None,
                 log_level="warning",
                 limit_concurrency=MAX_CONNECTIONS,
@@ -51,9 +55,17 @@ def serve(log: Log, settings: Settings, stop: threading.Event, progress: Progres
                 node.follow(stop)
             finally:
                 server.should_exit = True
+                if node.descriptions:
+                    node.descriptions.interrupt()
 
         threading.Thread(target=probe.run, args=(stop,), daemon=True).start()
-        run_together([follow, lambda: server.run([listener])], stop)
+        jobs = [follow, partial(server.run, [listener]), partial(Watcher(casework).run, stop)]
+        if node.descriptions:
+            jobs.append(partial(node.descriptions.follow, stop))
+        if settings.webhook_url:
+            url, secret = (each.get_secret_value() for each in (settings.webhook_url, settings.webhook_secret))
+            jobs.append(partial(Webhook(casework, url, secret).run, stop))
+        run_together(jobs, stop)
 
 
 def _listen(settings: Settings) -> socket.socket:

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Self
+from typing import Any, Self
 
 from ...core import metrics
 from ...core.errors import BadRequest, PasserbyError, no_such_camera, no_such_cluster, no_such_identity
@@ -14,6 +14,7 @@ from ...core.gallery.clusters import TURN_LOCK, WRITING_LOCK, Gallery
 from ...core.gallery.identities import Identities
 from ...core.linking.answers import Answers
 from ...core.log import Log, Table, Topic
+from ...core.models import siglip
 from ...core.models.registry import ModelRegistry
 from ...core.models.versions import APPEARANCE
 from ...core.privacy.audit import Requester, record_audit
@@ -25,16 +26,19 @@ from ...core.retry import retry_step
 from ...core.settings import Settings
 from ...core.storage.clock import Expiry
 from ...core.storage.files import file_lock, try_lock
+from .activity import HOUR, HourCount, count_hours
+from .descriptions import Descriptions, checked_text
 from .embedding_space import EmbeddingSpace, ModelSource
 from .identity_map import IdentityMap
 from .queries import PictureQuery, Query
-from .results import ClusterView, Match, Result, views_of
-from .searcher import Searcher, SearchRequest
+from .results import ClusterView, Coverage, Match, Result, SearchVerdict, views_of
+from .searcher import Hit, Searcher, SearchRequest
 from .versioned_index import VersionedIndex
 
 MAX_MATCHES = 1000
 MAX_OFFSET = 9000
 QUERY_CROPS = 32
+COUNTING_SECONDS = 15
 IDLE_SECONDS = 0.5
 SNAPSHOT_SECONDS = 600
 SOON_SECONDS = 60  # until a snapshot after an erasure or a swap; a run of them then costs only one
@@ -85,6 +89,8 @@ class Node:
         self.spaces = {
             name: EmbeddingSpace(name, each, self.gallery, settings, resume) for name, each in sources.items()
         }
+        self.descriptions = Descriptions(settings, self._expires) if settings.describe else None
+        self._counting_due = -math.inf
         self._erasures = self.gallery.erasures_position()
         self._snapshot_due, self._other_stores_due = time.monotonic() + SNAPSHOT_SECONDS, -math.inf
 
@@ -105,46 +111,93 @@ class Node:
     def indexed(self) -> int:
         return len(self._appearance.index)
 
-    def search(
+    @property
+    def indexed_up_to(self) -> int:
+        """The number of the last cluster that a search can find."""
+        return self._appearance.up_to
+
+    @property
+    def is_calibrated(self) -> bool:
+        return self._appearance.calibration.strangers is not None
+
+    def search(self, query: Query, requester: Requester, *, detail: str = "", **options: Any) -> Result:
+        """The matches for the one person in `query` and the confirmed clusters. `options` are as for `find`."""
+        with metrics.SEARCH_SECONDS.time():
+            model, hits, verdict = self.find(query, **options)
+            return Result(model, self.audited_matches(hits, model, requester, detail), verdict)
+
+    def find(
         self,
         query: Query,
-        requester: Requester,
         *,
         cluster_filter: Filter = EVERYTHING,
         limit: int = 10,
         offset: int = 0,
         confirmed: Sequence[str] = (),
         rejected: Sequence[str] = (),
-        detail: str = "",
-    ) -> Result:
-        """The matches for the one person in `query` and in the `confirmed` clusters, best first."""
-        if not (1 <= limit <= MAX_MATCHES and 0 <= offset <= MAX_OFFSET):
-            raise BadRequest(f"Ask for 1 to {MAX_MATCHES} matches, from an offset of 0 to {MAX_OFFSET}.")
+        undecided_only: bool = False,
+        among: Sequence[int] | None = None,
+    ) -> tuple[str, list[Hit], SearchVerdict]:
+        """With the model's name. This is not audited, so its hits must be shown to nobody until they are."""
+        self._check_page(cluster_filter, limit, offset)
         if both := set(confirmed) & set(rejected):
             raise BadRequest(f"The cluster {min(both)!r} is both confirmed and rejected. Choose one.")
         self.known([*confirmed, *rejected])
-        self.require_cameras(cluster_filter.cameras)
-        with metrics.SEARCH_SECONDS.time():
-            index = self.spaces[query.space].current  # read once, as a swap may come at any time
-            model = index.model
-            vector, is_blank = query.embed(model)
-            searcher = Searcher(index, self.gallery, self._identity_map, self.answers, self.settings.false_match_rate)
-            hits, verdict = searcher.search(
-                SearchRequest(vector, cluster_filter, confirmed, rejected, is_blank), limit, offset
+        index = self.spaces[query.space].current  # read once, as a swap may come at any time
+        vector, is_blank = query.embed(index.model)
+        searcher = Searcher(index, self.gallery, self._identity_map, self.answers, self.settings.false_match_rate)
+        request = SearchRequest(vector, cluster_filter, confirmed, rejected, is_blank, undecided_only, among)
+        return index.model.name, *searcher.search(request, limit, offset)
+
+    def search_text(
+        self,
+        text: str,
+        requester: Requester,
+        cluster_filter: Filter = EVERYTHING,
+        limit: int = 10,
+        offset: int = 0,
+        left_out: Sequence[str] = (),
+        detail: str = "",
+    ) -> Result:
+        """No match is ever likely, as many people fit one description."""
+        descriptions, text = self.require_descriptions(), checked_text(text)
+        self._check_page(cluster_filter, limit, offset)
+        gone = [*(each.number for each in self.known(left_out)), *self.gallery.hidden_numbers()]
+        ranked, described = descriptions.rank(text, self._identity_map, cluster_filter, offset + limit, gone)
+        ranked = ranked[: 2 * (offset + limit)]  # some may have left the gallery, and not yet the index
+        held = {each.number: each for each in self.gallery.by_numbers(number for number, _ in ranked)}
+        hits = [Hit(held[number], round(score, 4), None, False, None) for number, score in ranked if number in held]
+        detail = ", ".join(filter(None, [f"by text: {text.encode(errors='replace').decode()}", detail]))
+        matches = self.audited_matches(hits[offset : offset + limit], siglip.NAME, requester, detail)
+        total = max(described, len(self._appearance.index.ends_within(cluster_filter)[0]))
+        return Result(siglip.NAME, matches, "possible" if total else "none", Coverage(described, total))
+
+    def require_descriptions(self) -> Descriptions:
+        if not self.descriptions:
+            raise BadRequest("Search by description is off. An admin can turn it on with the setting describe = true.")
+        return self.descriptions
+
+    def audited_matches(self, hits: Sequence[Hit], model: str, requester: Requester, detail: str) -> list[Match]:
+        record_audit(self.log, requester, "search", (hit.info.id for hit in hits), model, detail)
+        return [
+            Match(
+                **vars(shown),
+                score=hit.score,
+                false_match_rate=hit.false_match_rate,
+                likely=hit.likely,
+                confirmed=hit.confirmed,
+                model=model,
             )
-            matches = [
-                Match(
-                    **vars(shown),
-                    score=hit.score,
-                    false_match_rate=hit.false_match_rate,
-                    likely=hit.likely,
-                    confirmed=hit.confirmed,
-                    model=model.name,
-                )
-                for shown, hit in zip(self.views([hit.info for hit in hits]), hits)
-            ]
-            record_audit(self.log, requester, "search", (match.cluster for match in matches), model.name, detail)
-        return Result(model.name, matches, verdict)
+            for shown, hit in zip(self.views([hit.info for hit in hits]), hits)
+        ]
+
+    def count_hours(self, since: float, hours: int) -> list[HourCount]:
+        return count_hours(self._appearance.index, self._identity_map, since, hours)
+
+    def _check_page(self, cluster_filter: Filter, limit: int, offset: int) -> None:
+        if not (1 <= limit <= MAX_MATCHES and 0 <= offset <= MAX_OFFSET):
+            raise BadRequest(f"Ask for 1 to {MAX_MATCHES} matches, from an offset of 0 to {MAX_OFFSET}.")
+        self.require_cameras(cluster_filter.cameras)
 
     def require_cameras(self, names: Sequence[str]) -> None:
         """A misspelt camera must not pass for one that saw nobody. A live one counts before its first cluster."""
@@ -161,10 +214,10 @@ class Node:
 
     def query_of(self, cluster: str | None, identity: str | None) -> PictureQuery:
         """A query made of the crops of someone in the gallery."""
-        names = (
-            [cluster] if cluster else [each.id for each in evenly_spaced(self.timeline(identity or ""), QUERY_CROPS)]
-        )
-        clusters = [each for name in names if (each := self.gallery.get_by_id(name))]
+        return self.query_of_clusters([cluster] if cluster else [each.id for each in self.timeline(identity or "")])
+
+    def query_of_clusters(self, names: Sequence[str]) -> PictureQuery:
+        clusters = [each for name in evenly_spaced(names, QUERY_CROPS) if (each := self.gallery.get_by_id(name))]
         if not clusters:
             raise no_such_cluster(names[0])
         crops = evenly_spaced([(crop.jpeg, each.camera) for each in clusters for crop in each.crops], QUERY_CROPS)
@@ -192,6 +245,9 @@ class Node:
         for each in self._indexes():
             each.features.drop_other_versions()
         self._save_snapshots()
+
+    def catch_up_descriptions(self, progress: Progress = SILENT) -> None:
+        self.require_descriptions().catch_up(self._writes, progress)
 
     def follow(self, stop: threading.Event) -> None:
         while not stop.is_set():
@@ -241,6 +297,8 @@ class Node:
         erasures, numbers = self.gallery.erasures_position(), self.gallery.take_removed()
         for space in self.spaces.values():
             space.remove(numbers)
+        if self.descriptions:
+            self.descriptions.remove(numbers)
         if erasures != self._erasures:
             self.gallery.snapshots.drop_all()  # one may have been saved while another process was erasing
             self._erasures = erasures
@@ -271,11 +329,18 @@ class Node:
             metrics.REFINED.labels(name).set(size)
         for space in self.spaces.values():
             space.record_progress()
+        if self._expires and time.monotonic() > self._counting_due:
+            self._counting_due = time.monotonic() + COUNTING_SECONDS
+            (counted,) = self.count_hours(time.time() - HOUR, 1)
+            metrics.LAST_HOUR.labels("sightings").set(counted.sightings)
+            metrics.LAST_HOUR.labels("people").set(counted.people)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        if self.descriptions:
+            self.descriptions.close()
         self.gallery.close()
         self.identities.close()
         self._release()

@@ -19,6 +19,7 @@ UPRIGHT = 0.52  # width over height; a narrower picture is a crop
 WIDEST_CROP = 400  # pixels; a wider picture of that shape may be a phone's whole screen
 MIN_SCORE = 0.4  # of the detections that are offered
 FILLING_SHARE = 0.4  # a lone person who fills this much of a picture is cut out without asking
+GROUP_SCORE, GROUP_SIZE = 0.5, 0.6  # the least score, and share of the largest box's sides, of someone in a group
 MAX_PEOPLE = 50
 MIN_SIDE = 4  # pixels
 
@@ -40,8 +41,14 @@ class PersonCropper:
         height, width = picture.shape[:2]
         if box not in ("", AUTO):
             return picture if box == WHOLE else _boxed(picture, box)
-        if width <= min(UPRIGHT * height, WIDEST_CROP) or width <= height <= MAX_CROP_SIDE:
+        if width <= min(UPRIGHT * height, WIDEST_CROP):
             return picture
+        if width <= height <= MAX_CROP_SIDE:  # a wide crop, unless it is a snip of a group
+            if not _is_group(people := self.people_or_none(picture)):
+                return picture
+            raise AmbiguousPicture(
+                f"{name} shows several people. Choose one of them, or use the whole picture.", people
+            )
         try:
             people = self.people_in(picture)
         except PasserbyError as error:
@@ -50,6 +57,13 @@ class PersonCropper:
             return _boxed(picture, people[0].box)
         found = "Choose one of the people in it" if people else "Nobody was found in it. Give the person's box"
         raise AmbiguousPicture(f"{name} looks like a whole frame. {found}, or use the whole picture.", people)
+
+    def people_or_none(self, picture: np.ndarray) -> list[DetectedPerson]:
+        """For where one can do without them, as on a node that has no detector's weights."""
+        try:
+            return self.people_in(picture)
+        except PasserbyError:
+            return []
 
     def people_in(self, picture: np.ndarray) -> list[DetectedPerson]:
         """From left to right."""
@@ -66,6 +80,16 @@ class PersonCropper:
             )
             for row in sorted(rows[np.argsort(-rows[:, 4])[:MAX_PEOPLE]], key=lambda row: row[0])
         ]
+
+
+def _is_group(people: Sequence[DetectedPerson]) -> bool:
+    """Whether two people of about one size stand side by side. Someone behind or half out of a crop does not count."""
+    boxes = np.array([each.box.split(",") for each in people if each.score >= GROUP_SCORE], float).reshape(-1, 4)
+    heights, widths = boxes[:, 3] - boxes[:, 1], boxes[:, 2] - boxes[:, 0]
+    centres = (boxes[:, 0] + widths / 2)[
+        (heights >= GROUP_SIZE * heights.max(initial=0)) & (widths >= GROUP_SIZE * widths.max(initial=0))
+    ]
+    return len(centres) > 1 and bool(np.ptp(centres) > widths.max() / 2)
 
 
 def numbered(picture: np.ndarray, people: Sequence[DetectedPerson]) -> np.ndarray:

@@ -10,6 +10,7 @@ from ...core.gallery.identities import Identities
 from ...core.timestamps import iso
 
 SearchVerdict = Literal["likely", "possible", "none"]
+SearchedBy = Literal["picture", "sightings", "text", "leads"]  # the last is what a case's picture found before
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,19 @@ class Match(ClusterView):
     model: str
 
 
+@dataclass(frozen=True)
+class Coverage:
+    """Of the clusters that the filter keeps, how many had been described, and so were compared with a text."""
+
+    described: int
+    clusters: int
+
+
 class Result(NamedTuple):
     model: str
     matches: list[Match]
     verdict: SearchVerdict
+    coverage: Coverage | None = None
 
 
 @dataclass(frozen=True)

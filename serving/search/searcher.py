@@ -1,6 +1,6 @@
 """One search, from a query's vector to its ranked matches and its verdict: `likely`, `possible` or `none`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,6 +25,8 @@ class SearchRequest:
     confirmed: Collection[str] = ()
     rejected: Collection[str] = ()
     is_blank: bool = False
+    undecided_only: bool = False  # leave `confirmed` and `rejected` out of the matches
+    among: Sequence[int] | None = None  # only clusters with these numbers are matches
 
 
 @dataclass(frozen=True)
@@ -57,17 +59,19 @@ class Searcher:
         same, different = self.answers.implied(query.confirmed, query.rejected)
         confirmed, rejected = self._numbers(same), self._numbers(different)
         vector = l2_normalise(query.vector + self.versioned_index.index.rows_of(confirmed)[1].sum(0))
+        left_out = self._numbers({*query.confirmed, *query.rejected} if query.undecided_only else ())
+        among = np.array(query.among or (), np.int64)
 
         def scored(also: np.ndarray) -> _Scored:
             found = find_candidates(
                 self.versioned_index.index,
                 self.identities,
                 vector,
-                offset + limit,
+                offset + limit + len(left_out),
                 query.cluster_filter,
                 confirmed,
                 rejected,
-                also,
+                np.concatenate([also, among]),
             )
             return self._mark_likely(vector, found, confirmed, rejected, query.is_blank)
 
@@ -78,7 +82,13 @@ class Searcher:
                 result = scored(known_same)
             rejected = rejected_too
         result = replace(result, likely=result.likely | np.isin(result.found.numbers, known_same))
-        hits = self._hits(result, confirmed, rejected, offset + limit)
+        numbers = result.found.numbers
+        is_listed = (
+            result.found.allowed & ~np.isin(numbers, left_out) & (query.among is None or np.isin(numbers, among))
+        )
+        hits = self._hits(
+            replace(result, found=replace(result.found, allowed=is_listed)), confirmed, rejected, offset + limit
+        )
         return hits[offset:], _verdict(hits, result.is_unlike_anyone)
 
     def _mark_likely(

@@ -78,9 +78,9 @@ def test_kubernetes_manifests_are_valid(manifest):
 
 
 def test_systemd_units_are_valid(tmp_path):
-    for l2_normalise in (DEPLOY / "systemd").iterdir():
-        (tmp_path / l2_normalise.name).write_text(
-            l2_normalise.read_text().replace("/opt/passerby/bin", str(Path(sys.executable).parent))
+    for unit in (DEPLOY / "systemd").iterdir():
+        (tmp_path / unit.name).write_text(
+            unit.read_text().replace("/opt/passerby/bin", str(Path(sys.executable).parent))
         )
     assert "passerby-" not in check("systemd-analyze", "verify", *tmp_path.iterdir()).stderr
 

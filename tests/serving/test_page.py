@@ -111,7 +111,7 @@ def test_recent_people_can_be_found_and_the_site_seen_on_a_phone(server, page, t
 
 @pytest.mark.parametrize("codec", ["libx264", "libx265"])
 def test_a_sighting_plays_with_its_person_marked(server, log, settings, page, tmp_path, codec, monkeypatch):
-    monkeypatch.setattr("passerby.serving.http.footage_routes.PATIENCE_SECONDS", 0.001)
+    monkeypatch.setattr("passerby.serving.http.routes.footage.PATIENCE_SECONDS", 0.001)
     files = recorders.file_away(recorders.cut(tmp_path / "cut", codec=codec), tmp_path / "rec")
     *_, second, _, last = [each for each in recorders.run(log, settings, tmp_path / "rec")[1] if each.recording]
     eventually(lambda: server.client.get("/v1/status").json()["indexed"] == 10)

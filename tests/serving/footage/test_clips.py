@@ -18,7 +18,7 @@ from passerby.core.records import AuditEntry, RecordedFile, Recording
 from passerby.core.settings import Camera
 from passerby.core.video.clips import write_clip
 from passerby.serving.footage.locating import plan_clip
-from passerby.serving.http import footage_routes
+from passerby.serving.http.routes import footage as footage_routes
 from passerby.serving.http.tokens import Tokens
 from recorders import WALKS, cut, file_away, run
 from running import background, eventually, free_port, listening

@@ -225,7 +225,10 @@ def test_the_command_words_each_verdict_and_names_the_filter(home, tmp_path):
         in passerby("search", there, "--on", "cam1", *site).stdout
     )
     assert "Nobody like this was seen." in passerby("search", blank, *site).stdout
-    assert "No match is sure until 2026-" in passerby("search", there, "--until", scenes.START + 100, *site).stdout
+    assert (
+        "No match is sure within the filter (until 2026-"
+        in passerby("search", there, "--until", scenes.START + 100, *site).stdout
+    )
     best = answer("search", blank, "--confirmed", home[1][5][0], *site)[0]
     assert (best["cluster"], best["verdict"], best["confirmed"]) == (home[1][5][0], "likely", True)
 

@@ -7,15 +7,15 @@ import numpy as np
 from fastapi import APIRouter, Header, Query, Response
 from fastapi.responses import FileResponse, StreamingResponse
 
-from ...core.errors import NoFootage, no_scene
-from ...core.privacy.audit import Downloads, Requester, record_audit
-from ...core.timestamps import iso
-from ..footage.archive import Archive
-from ..footage.clip_cache import Clip, ClipCache
-from ..search.node import Node
-from . import schemas
-from .access import Viewer
-from .tokens import signature
+from ....core.errors import NoFootage, no_scene
+from ....core.privacy.audit import Downloads, Requester, record_audit
+from ....core.timestamps import iso
+from ...footage.archive import Archive
+from ...footage.clip_cache import Clip, ClipCache
+from ...search.node import Node
+from .. import schemas
+from ..access import Viewer
+from ..tokens import signature
 
 PATIENCE_SECONDS = 0.5  # a clip that takes longer is sent as it is made
 Reason = Annotated[schemas.Reason, Query()]

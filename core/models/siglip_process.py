@@ -1,0 +1,125 @@
+"""The process that siglip.py starts. It answers each list of texts or pictures with their vectors, or with an error."""
+
+import itertools
+import os
+import re
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from ..errors import DownloadFailed, described, first_line
+from ..images import decode_image
+from ..records import digest
+from ..storage.files import atomic_write
+from .embedder import l2_normalise
+from .siglip import NAME, REPOSITORY
+from .weights import cache_folder
+
+SIDE, TOKENS, PADDING = 224, 64, 1
+FILES = ["config.json", "model.safetensors", "tokenizer.json"]
+# What all descriptions share says nothing about anyone, so the mean of these is taken from each.
+_COLOURS = ("black", "white", "grey", "blue", "red", "green", "yellow", "brown", "pink", "purple", "orange")
+_TOPS = ("t-shirt", "jacket", "shirt", "coat", "sweater")
+_BOTTOMS = ("black trousers", "blue jeans", "grey shorts", "a dark skirt", "beige pants", "dark shorts", "white pants")
+_SUBJECTS = ("The man is wearing", "A woman wearing", "A person in")
+_EXTRAS = ("", " and carries a bag", " with a backpack", " and white shoes")
+USUAL_TEXTS = [
+    f"{subject} a {colour} {top} and {bottom}{extra}."
+    for subject, colour, top, bottom, extra in itertools.islice(
+        zip(*map(itertools.cycle, (_SUBJECTS, _COLOURS, _TOPS, _BOTTOMS, _EXTRAS))), 44
+    )
+]
+
+Encode = Callable[[list[Any]], np.ndarray]
+
+
+def _folder(models: str) -> Path:
+    if models and (local := Path(models, NAME)).is_dir():
+        return local
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    disable_progress_bars()
+    with suppress(OSError):
+        cached = Path(snapshot_download(REPOSITORY, allow_patterns=FILES, local_files_only=True))
+        if all((cached / each).exists() for each in FILES):
+            return cached
+    try:
+        return Path(snapshot_download(REPOSITORY, allow_patterns=FILES))
+    except Exception as error:  # the hub's client has errors of many kinds
+        raise DownloadFailed(
+            f"Cannot download {REPOSITORY}: {first_line(error)}. Copy it into PASSERBY_MODELS as {NAME}."
+        ) from None
+
+
+def _network(kind: Any, folder: Path) -> Any:
+    from transformers.utils.logging import disable_progress_bar
+
+    disable_progress_bar()
+    return kind.from_pretrained(folder, use_safetensors=True).eval().requires_grad_(False)
+
+
+def picture_encoder(folder: Path, threads: int) -> Encode:
+    import cv2
+    import torch
+    from transformers import SiglipVisionModel
+
+    network, workers = _network(SiglipVisionModel, folder), ThreadPoolExecutor(threads)
+
+    def encode(jpeg: bytes) -> np.ndarray:
+        torch.set_num_threads(1)  # threads that share one picture stall whenever a core is busy
+        pixels = cv2.resize(decode_image(jpeg, "A crop"), (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
+        standardised = pixels[None, :, :, ::-1].transpose(0, 3, 1, 2).astype(np.float32) / 127.5 - 1
+        return network(pixel_values=torch.from_numpy(standardised)).pooler_output[0].numpy()
+
+    return lambda jpegs: l2_normalise(np.array(list(workers.map(encode, jpegs))))
+
+
+def text_encoder(folder: Path, threads: int) -> Encode:
+    import torch
+    from tokenizers import Tokenizer
+    from transformers import SiglipTextModel
+
+    network, tokenizer = _network(SiglipTextModel, folder), Tokenizer.from_file(str(folder / "tokenizer.json"))
+    torch.set_num_threads(min(threads, 2))
+
+    def encode(text: str) -> np.ndarray:
+        """A text that is too long for the model is taken in parts."""
+        words = " ".join(re.findall(r"[^\W_]+", re.sub(r"['-]", "", text.lower())))  # as it was trained
+        tokens = tokenizer.encode(words, add_special_tokens=False).ids
+        parts = [each.tolist() for each in np.array_split(tokens, 1 + len(tokens) // TOKENS)]
+        padded = torch.tensor([each + [PADDING] * (TOKENS - len(each)) for each in parts])
+        return l2_normalise(network(input_ids=padded).pooler_output.numpy()).mean(0)
+
+    if not (saved := cache_folder() / f"{NAME}-mean-text-{digest(USUAL_TEXTS)}.npy").exists():
+        with atomic_write(saved) as file:
+            np.save(file, np.mean([encode(each) for each in USUAL_TEXTS], 0))
+    mean = np.load(saved)
+    return lambda texts: np.array([encode(each) for each in texts]) - mean
+
+
+def main(descriptor: str, kind: str, threads: str, niceness: str, models: str) -> None:
+    os.nice(int(niceness))
+    connection, encode = Connection(int(descriptor)), None
+    with suppress(EOFError, ConnectionError):
+        while True:
+            items = msgspec.msgpack.decode(connection.recv_bytes())
+            try:
+                encode = encode or {"texts": text_encoder, "pictures": picture_encoder}[kind](
+                    _folder(models), int(threads)
+                )
+                answer = encode(items).astype("<f4").tobytes()
+            except Exception as error:
+                answer = described(error)
+            connection.send_bytes(msgspec.msgpack.encode(answer))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
