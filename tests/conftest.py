@@ -1,7 +1,9 @@
 import os
+import shutil
 import subprocess
 import threading
 import uuid
+from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
@@ -9,13 +11,14 @@ import hypothesis
 import pytest
 import recorders
 import scenes
+from filelock import FileLock
 from passerby.core.log import open_log
 from passerby.core.log.cluster_topic import publish_clusters
 from passerby.core.models.registry import base_model
 from passerby.core.settings import Settings
 from passerby.serving.http.server import serve
 from passerby.serving.http.tokens import Tokens
-from running import eventually, free_port, listening, missing
+from running import eventually, free_port, listening, missing, passerby
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -85,3 +88,32 @@ def server(log, settings):
 @pytest.fixture(scope="session")
 def segments(tmp_path_factory):
     return recorders.cut(tmp_path_factory.mktemp("segments"))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Labelled footage and its scorers, which may not be redistributed, in a folder beside the clone."""
+    if not (folder := Path(__file__).resolve().parents[2] / "shared").is_dir():
+        missing("no labelled footage: it is looked for in ../shared")
+    return folder
+
+
+@pytest.fixture
+def terrace(shared, tmp_path_factory, tmp_path):
+    """A copy of a site that has read and learnt the Terrace footage. All workers share the first one."""
+    made = tmp_path_factory.getbasetemp()
+    made = (made.parent if "PYTEST_XDIST_WORKER" in os.environ else made) / "terrace"
+    footage, start, models = shared / "data/terrace", 1_780_304_400, shared / "models"
+    with FileLock(made.with_suffix(".lock")):
+        if not made.with_suffix(".done").exists():
+            videos = sorted(footage.glob("*.mp4"))
+            passerby("run", *videos, "--once", "--start", start, "--data", made, "--set", f"models={models}")
+            made.with_suffix(".done").touch()
+    return SimpleNamespace(
+        data=shutil.copytree(made, tmp_path / "terrace"), footage=footage, start=start, models=models
+    )
+
+
+@pytest.fixture
+def stand_in_siglip(monkeypatch):
+    monkeypatch.setattr("passerby.serving.search.descriptions.Encoder", scenes.ColourEncoder)

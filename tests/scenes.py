@@ -1,12 +1,13 @@
 """Drawn people, videos of them, and a detector that finds them: a site whose truth is known."""
 
+import re
 import time
 from fractions import Fraction
 
 import av
 import cv2
 import numpy as np
-from passerby.core.images import encode_jpeg
+from passerby.core.images import decode_image, encode_jpeg
 from passerby.core.records import Cluster, Crop, digest
 
 DETECTOR = "scenes:detector"
@@ -88,3 +89,26 @@ def slow_detector():
     """The same answers, late enough that a test can step in during a short clip."""
     detect = detector()
     return lambda frame: time.sleep(0.08) or detect(frame)
+
+
+class ColourEncoder:
+    """Stands in for SigLIP: a picture is its layout of colours, and "person 4" is how that person looks."""
+
+    def __init__(self, kind, *_):
+        self._kind = kind
+
+    def __call__(self, items):
+        if self._kind == "pictures":
+            return np.array([self._layout(decode_image(each, "")) for each in items])
+        people = [int(re.sub(r"\D", "", each) or 0) for each in items]
+        return np.array([self._look(each) - np.mean([self._look(other) for other in range(8)], 0) for each in people])
+
+    def _look(self, person):
+        return np.mean([self._layout(photo(person, seed)) for seed in range(8)], 0)
+
+    def _layout(self, picture):
+        pixels = cv2.resize(picture[24:104, 20:44], (8, 32), interpolation=cv2.INTER_AREA).ravel().astype("f4")
+        return pixels / np.linalg.norm(pixels)
+
+    def close(self):
+        pass

@@ -8,18 +8,14 @@ from importlib.util import find_spec
 import pytest
 from running import answer, missing, passerby
 
-START = 1_780_304_400
-
 
 def scored(*arguments):
     return json.loads(subprocess.check_output([sys.executable, *map(str, arguments)], timeout=500).splitlines()[-1])
 
 
-def test_terrace_has_about_nine_people_who_are_found(shared, tmp_path):
-    footage, data = shared / "data/terrace", tmp_path / "data"
-    weights = ("--set", f"models={shared / 'models'}")
-    passerby("run", *sorted(footage.glob("*.mp4")), "--once", "--start", START, "--data", data, *weights)
-    scores = scored(shared / "tools/score_site.py", data, "--footage", footage, "--start", START)
+def test_terrace_has_about_nine_people_who_are_found(shared, terrace):
+    data = terrace.data
+    scores = scored(shared / "tools/score_site.py", data, "--footage", terrace.footage, "--start", terrace.start)
     floors = {
         "found": 0.75,
         "other_camera_found": 0.7,

@@ -1,0 +1,72 @@
+"""What an operator has answered stays answered, on real footage."""
+
+from browser import button, card, decide, exported, follow, inspect, listed, search_by_picture, sign_in
+from passerby.core.settings import Settings
+from passerby.trainer.refine.job import refine
+from playwright.sync_api import expect
+
+
+def test_withdrawn_sightings_stay_out_of_the_export_after_more_are_shown(site, page):
+    search_by_picture(page, site)
+    for cluster in (chosen := listed(page)[:4]):
+        decide(page, cluster, "Yes")
+    for cluster in chosen[2:]:
+        button(card(page, cluster, "#route"), "Withdraw").click()
+    follow(page, "Show more")
+    expect(page.locator("#review .card")).to_have_count(48)
+    follow(page, "Whole timeline")
+    expect(button(card(page, chosen[0]), "Yes")).to_have_attribute("aria-pressed", "true")
+    assert sorted(exported(page)) == sorted(chosen[:2])
+
+
+def test_a_sighting_that_was_ruled_out_is_neither_listed_nor_exported(site, page):
+    search_by_picture(page, site)
+    first, second = listed(page)[:2]
+    decide(page, first, "Yes")
+    decide(page, second, "No")
+    assert second not in listed(page)
+    follow(page, "Ruled out (1)")
+    expect(card(page, second, "#ruled-out")).to_contain_text("Ruled out by an-operator")
+    assert exported(page) == [first]
+
+
+def test_a_stranger_who_was_confirmed_first_can_be_ruled_out(site, page):
+    search_by_picture(page, site)
+    own, others = ({each["cluster"] for each in part} for part in site.sightings())
+    follow(page, "Show more")
+    expect(page.locator("#review .card")).to_have_count(48)
+    decide(page, stranger := next(each for each in listed(page) if each in others), "Yes")
+    for _ in range(2):
+        decide(page, next(each for each in listed(page) if each in own), "Yes")
+    button(card(page, stranger, "#route"), "Withdraw").click()
+    while stranger not in listed(page):
+        follow(page, "Show more")
+    decide(page, stranger, "No")
+    right = listed(page, "#route")
+    assert {(second, same) for _, second, same in site.answers() if second not in right} == {(stranger, False)}
+    assert {first for first, *_ in site.answers()} < set(right)
+    identities = refine(site.log, Settings(data=site.terrace.data)).identities
+    assert identities[right[0]] == identities[right[1]] != identities[stranger]
+
+
+def test_the_rest_export_when_one_has_been_erased(site, page):
+    search_by_picture(page, site)
+    for cluster in (chosen := listed(page)[:3]):
+        decide(page, cluster, "Yes")
+    site.client.erase(clusters=chosen[:1])
+    assert sorted(exported(page)) == sorted(chosen[1:])
+    expect(page.locator("dialog")).to_contain_text("Exported 2 confirmed sightings. 1 other had been erased")
+
+
+def test_answers_that_contradict_are_shown_as_pictures_and_can_be_mended(site, page):
+    first, second, third = (each["cluster"] for each in site.sightings()[0][:3])
+    for answer in ((first, second, True), (second, third, True), (first, third, False)):
+        site.client.answer(*answer)
+    sign_in(page, site, "operator")
+    follow(page, "Site")
+    expect(page.locator("#contradictions img[src]")).to_have_count(12)
+    expect(page.locator("#contradictions")).not_to_contain_text(first)
+    inspect(page, "contradictions")
+    button(page.locator("#contradictions li", has_text="Different people"), "Withdraw this answer").click()
+    expect(page.locator("#contradictions")).to_have_count(0)
+    assert [same for *_, same in site.answers()] == [True, True]
