@@ -30,7 +30,7 @@ class Site:
     def __init__(self, terrace, folder):
         self._stack, self.folder, self.terrace = ExitStack(), folder, terrace
         self.log = self._stack.enter_context(open_log(Settings(data=terrace.data)))
-        self.tokens = {role: Tokens(self.log).create(f"an-{role}", role) for role in ("viewer", "operator", "admin")}
+        self.tokens = {role: Tokens(self.log).create(f"{role}-1", role) for role in ("viewer", "operator", "admin")}
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.client = self._stack.enter_context(Client(self.url, Tokens(self.log).create("tester", "admin")))
@@ -82,7 +82,7 @@ def launch(playwright):
 
 def sign_in(page, site, role):
     page.goto(f"{site.url}/#token={site.tokens[role]}")
-    expect(page.locator("#user")).to_contain_text(f"an-{role} ({role})")
+    expect(page.locator("#user")).to_contain_text(f"{role}-1 ({role})")
 
 
 def button(within, name):

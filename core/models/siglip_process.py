@@ -1,6 +1,5 @@
 """The process that siglip.py starts. It answers each list of texts or pictures with their vectors, or with an error."""
 
-import itertools
 import os
 import re
 import sys
@@ -20,22 +19,11 @@ from ..records import digest
 from ..storage.files import atomic_write
 from .embedder import l2_normalise
 from .siglip import NAME, REPOSITORY
+from .usual_descriptions import usual_descriptions
 from .weights import cache_folder
 
 SIDE, TOKENS, PADDING = 224, 64, 1
 FILES = ["config.json", "model.safetensors", "tokenizer.json"]
-# What all descriptions share says nothing about anyone, so the mean of these is taken from each.
-_COLOURS = ("black", "white", "grey", "blue", "red", "green", "yellow", "brown", "pink", "purple", "orange")
-_TOPS = ("t-shirt", "jacket", "shirt", "coat", "sweater")
-_BOTTOMS = ("black trousers", "blue jeans", "grey shorts", "a dark skirt", "beige pants", "dark shorts", "white pants")
-_SUBJECTS = ("The man is wearing", "A woman wearing", "A person in")
-_EXTRAS = ("", " and carries a bag", " with a backpack", " and white shoes")
-USUAL_TEXTS = [
-    f"{subject} a {colour} {top} and {bottom}{extra}."
-    for subject, colour, top, bottom, extra in itertools.islice(
-        zip(*map(itertools.cycle, (_SUBJECTS, _COLOURS, _TOPS, _BOTTOMS, _EXTRAS))), 44
-    )
-]
 
 Encode = Callable[[list[Any]], np.ndarray]
 
@@ -98,11 +86,12 @@ def text_encoder(folder: Path, threads: int) -> Encode:
         padded = torch.tensor([each + [PADDING] * (TOKENS - len(each)) for each in parts])
         return l2_normalise(network(input_ids=padded).pooler_output.numpy()).mean(0)
 
-    if not (saved := cache_folder() / f"{NAME}-mean-text-{digest(USUAL_TEXTS)}.npy").exists():
+    usual = usual_descriptions()
+    if not (saved := cache_folder() / f"{NAME}-texts-{digest(usual)}.npy").exists():
         with atomic_write(saved) as file:
-            np.save(file, np.mean([encode(each) for each in USUAL_TEXTS], 0))
-    mean = np.load(saved)
-    return lambda texts: np.array([encode(each) for each in texts]) - mean
+            np.save(file, [encode(each) for each in usual])
+    known, mean = dict(zip(usual, vectors := np.load(saved))), vectors.mean(0)
+    return lambda texts: np.array([known[each] if each in known else encode(each) for each in texts]) - mean
 
 
 def main(descriptor: str, kind: str, threads: str, niceness: str, models: str) -> None:

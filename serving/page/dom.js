@@ -91,8 +91,8 @@ export function draw(views) {
   /** @type {Drawn[]} */
   const created = [];
   patch(document.body, h("body", {}, views).children, created);
-  for (const element of created)
-    /** @type {((element: Element) => void) | undefined} */ (element.props?.drawn)?.(element);
+  /** @type {((element: Element) => void) | undefined} */ for (const element of created)
+    element.props?.drawn?.(element);
   if (heir && document.activeElement === document.body) {
     const target = [focused, heir(), document.querySelector("main h1")].find(
       (each) => each?.isConnected && each.checkVisibility(),

@@ -16,6 +16,7 @@ from ...core.gallery.scan_index import ScanIndex
 from ...core.groups import sum_by
 from ...core.models.embedder import l2_normalise
 from ...core.models.siglip import DIMENSION, Encoder
+from ...core.models.usual_descriptions import usual_descriptions
 from ...core.progress import SILENT, Progress
 from ...core.records import Cluster, evenly_spaced
 from ...core.retry import retry_until_done
@@ -28,7 +29,10 @@ IDLE_SECONDS = 0.5
 FIRST_PASS, SECOND_PASS = 1, 2
 # Chosen on the captions of Market-1501's training people that are in CUHK-PEDES's validation set.
 MORE_CROPS = 2  # in the second pass
-IDENTITY_WEIGHT = 0.7  # of a score; the rest is the cluster's own cosine
+IDENTITY_WEIGHT = 0.4  # of a score; the rest is the cluster's own cosine
+# A hub is a picture that fits many descriptions. As in CSLS (Conneau et al., 2018), a score is lowered by this share of
+# the picture's mean similarity to the nearest of the usual descriptions.
+HUB_WEIGHT, HUB_NEIGHBOURS = 0.6, 5
 NEAREST, EXPANDED_IDENTITIES, SAMPLED_MEMBERS = 1000, 200, 32
 MIN_CENTRED, SETTLED = 8, 4096  # vectors that it takes to have a mean picture, and to keep it from then on
 
@@ -64,7 +68,7 @@ class Descriptions:
         self._texts = Encoder("texts", settings)
         self._centred: _Centred | None = None
         self._removed: list[int] = []
-        self._has_text_model = not is_server  # a command waits for it, and a server says that it is loading
+        self._usual: np.ndarray | None = None
 
     @property
     def count(self) -> int:
@@ -78,13 +82,11 @@ class Descriptions:
             total = table.count_with(0)
             while rows := self._describe_newest(FIRST_PASS):
                 progress.update("Describing", done := done + len(rows), total)
-        self._load()
+        self._start()
 
     def follow(self, stop: threading.Event) -> None:
         def work() -> None:
-            self._load()
-            self._texts(["a person"])
-            self._has_text_model = True
+            self._start()
             while not stop.is_set():
                 if not self._step():
                     stop.wait(IDLE_SECONDS)
@@ -99,7 +101,7 @@ class Descriptions:
         self, text: str, identities: IdentityMap, cluster_filter: Filter, wanted: int, left_out: Collection[int] = ()
     ) -> tuple[list[tuple[int, float]], int]:
         """At least the `wanted` best clusters' numbers and scores, best first; and how many were compared."""
-        if not (self._centred and self._has_text_model):
+        if not self._centred or self._usual is None:
             raise NotReady("Search by description is still starting. Its model is a large download. Try again shortly.")
         index, query = self._centred.index, l2_normalise(self._texts([text])[0])
         near, compared = index.search(query, max(NEAREST, 2 * wanted + len(left_out)), cluster_filter)
@@ -111,10 +113,16 @@ class Descriptions:
         codes = identities.codes(numbers)
         groups = np.unique(np.where(codes == NONE, -1 - numbers, codes), return_inverse=True)[1]
         centroids = l2_normalise(sum_by(groups, vectors))
-        scores = IDENTITY_WEIGHT * (centroids @ query)[groups] + (1 - IDENTITY_WEIGHT) * (vectors @ query)
+        blended = IDENTITY_WEIGHT * centroids[groups] + (1 - IDENTITY_WEIGHT) * vectors
+        hubness = np.sort(blended @ self._usual.T)[:, -HUB_NEIGHBOURS:].mean(1)
+        scores = blended @ query - HUB_WEIGHT * hubness
         rows = np.flatnonzero(allowed & ~np.isin(numbers, list(left_out)))
         rows = rows[np.argsort(-scores[rows], kind="stable")]
         return list(zip(numbers[rows].tolist(), scores[rows].tolist())), compared
+
+    def _start(self) -> None:
+        self._load()
+        self._usual = l2_normalise(self._texts(usual_descriptions()))
 
     def _step(self) -> bool:
         assert self._centred

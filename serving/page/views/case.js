@@ -29,7 +29,7 @@ function query({ id, text, reason, who }) {
     h(
       "div",
       { key: "about" },
-      heading(text ? `“${text}”` : `Case of ${who}`),
+      heading(text ? `“${text}”` : `Opened by ${who}`),
       form(
         save,
         {},
@@ -91,7 +91,7 @@ function decidedCard(sighting, ...above) {
 function step(sighting, before) {
   if (!before) return h("p", { class: "step" }, "First seen");
   const gap = (Date.parse(sighting.start) - Date.parse(before.end)) / 1000;
-  const time = gap < 0 ? "At the same time" : `${lasting(gap)} later`;
+  const time = gap < 0 ? "At the same time" : gap < 1 ? "Straight after" : `${lasting(gap)} later`;
   return h("p", { class: "step" }, before.camera === sighting.camera ? time : `${time}, from ${before.camera}`);
 }
 

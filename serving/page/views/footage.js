@@ -25,6 +25,7 @@ function boxAt(boxes, seconds) {
 function followPerson(player, { boxes, frame_size: size }, leadSeconds) {
   const [video, marker] = /** @type {[HTMLVideoElement, HTMLElement]} */ ([...player.children]);
   video.muted = true;
+  video.style.setProperty("--shape", String(size ? size[0] / size[1] : 16 / 9));
   const move = () => {
     if (!player.isConnected) return;
     const box = size && boxAt(boxes, video.currentTime - leadSeconds);

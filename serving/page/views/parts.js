@@ -100,8 +100,8 @@ export function card(sighting, props, ...below) {
       class: "cover",
       "aria-label": `Play: ${named(sighting)}`,
     }),
-    h("p", { class: "place" }, sighting.camera),
-    quiet(`${when(sighting.start)} · ${lasting(seconds)}`),
+    h("div", { class: "where" }, h("p", { class: "place" }, sighting.camera), quiet(lasting(Math.max(1, seconds)))),
+    quiet(when(sighting.start)),
     ...below,
     state.messages[`card-${sighting.cluster}`]?.text && message(`card-${sighting.cluster}`),
   );

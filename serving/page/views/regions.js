@@ -88,7 +88,9 @@ export function pickerDialog(picker) {
       "div",
       { id: "people" },
       cropped.people.map((each, place) =>
-        button([h("img", { src: each.picture, alt: "" }), `Person ${place + 1}`], () => choose(each.box)),
+        button([h("img", { src: each.picture, alt: "" }), `Person ${place + 1}`], () => choose(each.box), {
+          autofocus: place === 0,
+        }),
       ),
     ),
     canvas(

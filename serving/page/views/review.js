@@ -103,19 +103,25 @@ function matches(search, news) {
 /** @type {(timeline: Timeline) => Child[]} */
 function timeline({ clusters, kept, total }) {
   const first = PAGE * state.address.page;
+  const open = clusters.filter(({ cluster }) => !state.data.case?.decisions.some((each) => each.cluster === cluster));
   const hidden = kept < total ? ` The filter hides ${(total - kept).toLocaleString()} more.` : "";
   const shown = kept > PAGE && clusters.length ? ` These are ${first + 1} to ${first + clusters.length}.` : "";
   return [
     h("h2", { key: "timeline" }, "Whole timeline"),
     quiet(`${counted(kept, "sighting")} that the model groups as one person, in time order.${shown}${hidden}`),
     cards(clusters.map(undecidedCard)),
+    may("operator") &&
+      open.length > 1 &&
+      button(`Yes to the ${open.length} above that have no answer`, () => decide(open, true), { key: "all" }),
     pager(state.address.page, first + PAGE < kept),
   ];
 }
 
 function lastDecision() {
   const last = state.lastDecision;
-  const words = last && `${last.same ? "Confirmed" : "Ruled out"}: ${named(last.sightings[0])}`;
+  const words =
+    last &&
+    `${last.same ? "Confirmed" : "Ruled out"}: ${last.sightings.length > 1 ? counted(last.sightings.length, "sighting") : named(last.sightings[0])}`;
   return h("div", { id: "last-decision", role: "status" }, last && [h("span", {}, words), button("Undo", undo)]);
 }
 

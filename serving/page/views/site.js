@@ -57,7 +57,10 @@ function cameraRow({ camera, state: condition, problem, last_frame: frame, last_
 
 /** @type {(graph: CameraGraph) => Child[]} */
 function travel(graph) {
-  const routes = graph.routes.filter((each) => each.seconds).sort((a, b) => b.trips - a.trips);
+  const shared = graph.overlaps.flatMap(({ first, second }) => [`${first}\n${second}`, `${second}\n${first}`]);
+  const routes = graph.routes
+    .filter((each) => each.seconds && !shared.includes(`${each.origin}\n${each.destination}`))
+    .sort((a, b) => b.trips - a.trips);
   if (!routes.length && !graph.overlaps.length) return [quiet("No way between cameras has been learnt yet.")];
   const rows = routes.slice(0, LISTED_ROUTES).map(({ origin, destination, trips, seconds }) => {
     const [least, usual, most] = (seconds ?? []).map((each) => lasting(Math.max(0, each)));

@@ -88,7 +88,9 @@ def test_every_route_needs_a_token_and_a_high_enough_role(server, log, settings)
     viewer, operator = (Tokens(log).create(role, role) for role in ("viewer", "operator"))
     eventually(lambda: not answered(401, operator))
     assert {path for _, path in routes} - answered(401, None) == {"/healthz", "/readyz", "/metrics"}
-    assert answered(403, viewer) == {"/v1/answers", "/v1/exports", "/v1/erasures"}
+    assert answered(403, viewer) == {"/v1/answers", "/v1/exports", "/v1/erasures"} | {
+        f"/v1/cases/{{case}}/{part}" for part in ("decisions", "watch")
+    }
     assert (answered(403, operator), answered(403, server.token)) == ({"/v1/erasures"}, set())
     assert not any(server.token.encode() in path.read_bytes() for path in settings.data.glob("log.sqlite*"))
     assert [path for path in (settings.data, *settings.data.rglob("*")) if path.stat().st_mode & 0o077] == []

@@ -16,6 +16,9 @@ def test_withdrawn_sightings_stay_out_of_the_export_after_more_are_shown(site, p
     expect(page.locator("#review .card")).to_have_count(48)
     follow(page, "Whole timeline")
     expect(button(card(page, chosen[0]), "Yes")).to_have_attribute("aria-pressed", "true")
+    page.get_by_role("button", name="Yes to the").click()
+    assert len(listed(page, "#route")) >= 24
+    button(page, "Undo").click()
     assert sorted(exported(page)) == sorted(chosen[:2])
 
 
@@ -26,7 +29,7 @@ def test_a_sighting_that_was_ruled_out_is_neither_listed_nor_exported(site, page
     decide(page, second, "No")
     assert second not in listed(page)
     follow(page, "Ruled out (1)")
-    expect(card(page, second, "#ruled-out")).to_contain_text("Ruled out by an-operator")
+    expect(card(page, second, "#ruled-out")).to_contain_text("Ruled out by operator-1")
     assert exported(page) == [first]
 
 

@@ -15,16 +15,16 @@ def test_nothing_of_a_revoked_user_stays_for_the_next(site, page):
     page.get_by_label("Reason").fill("The first user's reason")
     page.keyboard.press("Enter")
     expect(page.locator("#query")).to_contain_text("Logged.")
-    Tokens(site.log).revoke("an-operator")
+    Tokens(site.log).revoke("operator-1")
     expect(page.locator("main")).to_contain_text("your token was revoked")
     page.get_by_label("Token").fill(site.tokens["viewer"])
     page.keyboard.press("Enter")
-    expect(page.locator("#user")).to_contain_text("an-viewer")
+    expect(page.locator("#user")).to_contain_text("viewer-1")
     expect(page.get_by_label("Reason")).to_have_value("")
     expect(page.locator("img")).to_have_count(0)
     follow(page, "Cases")
     expect(page.locator("main")).to_contain_text("There are none.")
-    assert [each for each in site.audit() if each.who == "an-viewer"] == []
+    assert [each for each in site.audit() if each.who == "viewer-1"] == []
 
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["stopped", "hung"])

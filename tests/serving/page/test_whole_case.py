@@ -62,21 +62,21 @@ def test_an_operator_confirms_sightings_follows_the_route_and_hands_it_over(site
     with zipfile.ZipFile(download.value.path()) as package:
         assert sum(name.endswith(".mp4") for name in package.namelist()) == 3
         report = package.read("report.html").decode()
-    assert all(each in report for each in ("an-operator", "A lost bag", "Asia/Tokyo"))
+    assert all(each in report for each in ("operator-1", "A lost bag", "Asia/Tokyo"))
     button(page, "Close").click()
 
     expect(button(page, "Erase…")).to_have_count(0)
     button(page, "Keep looking").click()
     inspect(page, "watch")
     button(page, "Start looking").click()
-    expect(page.locator("#watching")).to_contain_text("for an-operator: A lost bag")
+    expect(page.locator("#watching")).to_contain_text("for operator-1: A lost bag")
     follow(page, "Cases")
     expect(page.locator("#cases")).to_contain_text("3 confirmed sightings")
     inspect(page, "cases")
     follow(page, "A lost bag")
     button(page, "Stop looking").click()
     expect(page.locator("#watching")).to_have_count(0)
-    assert {each.reason for each in site.audit() if each.who == "an-operator" and each.action != "crops"} == {
+    assert {each.reason for each in site.audit() if each.who == "operator-1" and each.action != "crops"} == {
         "A lost bag"
     }
 
@@ -101,7 +101,7 @@ def test_a_viewer_looks_and_changes_nothing(site, page, size):
     expect(page.get_by_role("link", name="Route (0)")).to_be_visible()
     follow(page, "Site")
     expect(page.locator("#learning")).to_contain_text("Learning has helped")
-    expect(page.locator("main")).to_contain_text("c0 and c1 see the same floor")
+    expect(page.locator("main")).to_contain_text("see the same floor")
     expect(page.locator("main")).to_contain_text("estimate")
     inspect(page, "site")
     assert site.answers() == set()
@@ -126,7 +126,7 @@ def test_an_admin_reviews_a_shared_case_erases_its_person_and_gets_a_receipt(sit
         button(page, "Save the receipt").click()
     inspect(page, "receipt")
     receipt = download.value.path().read_text()
-    assert all(each in receipt for each in (*own, "3 sightings erased by an-admin", "A request to be forgotten"))
+    assert all(each in receipt for each in (*own, "3 sightings erased by admin-1", "A request to be forgotten"))
     assert not {each["cluster"] for each in site.client.recent(limit=1000)} & set(own)
     page.goto(f"{site.url}/#/case/{case}")
     expect(page.locator("main")).to_contain_text("There is no such case.")
