@@ -3,11 +3,12 @@
 import json
 import os
 import socket
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -88,3 +89,14 @@ def usage(process: subprocess.Popen) -> dict[str, int]:
     now, peak = (int(fields[name].split()[0]) // 1024 for name in ("VmRSS", "VmHWM"))
     files = len(list(Path(f"/proc/{process.pid}/fd").iterdir()))
     return {"megabytes": now, "peak_megabytes": peak, "threads": int(fields["Threads"]), "files": files}
+
+
+def median_seconds(work: Callable[[], object], times: int = 50) -> float:
+    taken = []
+    for _ in range(times):
+        began = time.perf_counter()
+        work()
+        taken.append(time.perf_counter() - began)
+    return statistics.median(taken)
+
+

@@ -92,8 +92,7 @@ def features(site: Path, data: Path) -> None:
     with open_log(settings := Settings(data=data)) as log, Node(log, settings) as node:
         node.catch_up()
         for first in rng.choice(sorted(truth), STORED_ANSWERS):
-            pictures, cameras = node.crops_of(first, None)
-            matches = node.search(PictureQuery(pictures, cameras), REQUESTER, limit=11).matches
+            matches = node.search(node.query_of(first, None), REQUESTER, limit=11).matches
             second = rng.choice([each.cluster for each in matches if each.cluster != first])
             answers.append({"first": first, "second": second, "answer": str(truth[first] == truth[second])})
     for options in ((), ("--answers", write(data / "answers.csv", answers))):

@@ -15,7 +15,7 @@ from passerby.serving.client import Client
 from passerby.serving.http.tokens import Tokens
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.measuring import PASSERBY, free_port, measure, report, running, usage, video_in, wait_until_ready
+from benchmarks.measuring import PASSERBY, free_port, measure, passerby, report, running, usage, video_in, wait_until_ready
 
 SOAK_POOL = 400
 
@@ -111,12 +111,26 @@ def capacity(urls: list[str], data: Path, counts: list[int]) -> None:
             report(cameras=count, frames_per_second=frames / 30 / count, dropped=dropped, **usage(ingest))
 
 
+def describing(urls: list[str], data: Path, manifest: Path, minutes: float) -> None:
+    """`run` with `describe` on four copies of the first stream, over a backlog of imported clusters."""
+    passerby("import", manifest, "--data", data)
+    sources, port = [f"live{number}={urls[0]}" for number in range(4)], free_port()
+    with running(*PASSERBY, "run", *sources, "--data", data, "--port", port, "--set", "describe=true"):
+        wait_until_ready(port)
+        for part in range(int(minutes) + 1):
+            time.sleep(60 * bool(part))
+            names = ("frames_total", "frames_dropped_total", "gallery_clusters", "described_clusters")
+            frames, dropped, clusters, described = (total(port, name) for name in names)
+            report(minutes=part, frames=frames, dropped=dropped, clusters=clusters, backlog=clusters - described)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("experiment", choices=["soak", "frozen", "capacity"])
+    parser.add_argument("experiment", choices=["soak", "frozen", "capacity", "describing"])
     parser.add_argument("clips", type=Path, nargs="+", help="folders with video.*")
     parser.add_argument("--minutes", type=float, default=60)
     parser.add_argument("--cameras", type=int, nargs="+", default=[4, 6, 8])
+    parser.add_argument("--backlog", type=Path, help="a manifest, for `describing`")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, ExitStack() as started:
         streams, mediamtx = cameras(options.clips, Path(folder), started)
@@ -124,5 +138,7 @@ if __name__ == "__main__":
             soak(streams, Path(folder, "data"), options.minutes, started)
         elif options.experiment == "frozen":
             frozen(streams, Path(folder, "data"), mediamtx)
+        elif options.experiment == "describing":
+            describing(streams, Path(folder, "data"), options.backlog, options.minutes)
         else:
             capacity(streams, Path(folder, "data"), options.cameras)

@@ -20,16 +20,7 @@ from passerby.serving.search.node import Node
 from passerby.serving.search.queries import PictureQuery
 
 from benchmarks.learning.market import read, write
-from benchmarks.measuring import PASSERBY, free_port, measure, passerby, report, running, video_in, wait_until_ready
-
-
-def median_seconds(work: Callable[[], object], times: int = 50) -> float:
-    taken = []
-    for _ in range(times):
-        began = time.perf_counter()
-        work()
-        taken.append(time.perf_counter() - began)
-    return statistics.median(taken)
+from benchmarks.measuring import PASSERBY, free_port, measure, median_seconds, passerby, report, running, video_in, wait_until_ready
 
 
 def time_all(clip: Path, rows: list[dict[str, str]], size: int, scratch: Path) -> None:

@@ -113,3 +113,11 @@ groups:
         annotations:
           summary: "The clock has leapt. After a leap forwards, what it would expire is hidden, and goes in a day."
           action: "Correct the clock. If it is right, wait, or run `passerby retention --expire`."
+      - alert: WebhookBehind
+        expr: >-
+          passerby_webhook_waiting_alerts > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The webhook has not taken an open case's alerts. They are given up after a day."
+          action: "Check the receiver at `webhook_url`. The node's log says how it answered."

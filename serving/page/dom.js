@@ -91,8 +91,10 @@ export function draw(views) {
   /** @type {Drawn[]} */
   const created = [];
   patch(document.body, h("body", {}, views).children, created);
-  /** @type {((element: Element) => void) | undefined} */ for (const element of created)
-    element.props?.drawn?.(element);
+  for (const element of created) {
+    const drawn = element.props?.drawn;
+    if (drawn instanceof Function) drawn(element);
+  }
   if (heir && document.activeElement === document.body) {
     const target = [focused, heir(), document.querySelector("main h1")].find(
       (each) => each?.isConnected && each.checkVisibility(),

@@ -71,7 +71,7 @@ def test_a_case_goes_with_its_sightings(client, server, log, settings):
 
 @pytest.mark.parametrize("settings", [{"retention_days": 2 / 86400}], indirect=True)
 def test_a_case_expires(log, settings):
-    publish_clusters(log, scenes.site(1))
+    log.expire()  # an empty site takes its retention from the setting
     with Node(log, settings) as node:
         casework, began = Casework(node), time.time()
         casework.open(Requester("tester"), None, None, True)
