@@ -98,5 +98,3 @@ def median_seconds(work: Callable[[], object], times: int = 50) -> float:
         work()
         taken.append(time.perf_counter() - began)
     return statistics.median(taken)
-
-

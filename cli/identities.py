@@ -91,7 +91,10 @@ def answers(
     with open_log(settings) as log, Gallery(settings.data) as gallery:
         store = Answers(log).follow()
         if action == "withdraw":
-            store.withdraw(clusters[0], clusters[1], requester(reason))
+            from ..serving.cases.casework import withdraw_answer
+            from ..serving.cases.store import CaseStore
+
+            withdraw_answer(store, CaseStore(log), clusters[0], clusters[1], requester(reason))
             return print_json({"withdrawn": clusters}) if json else print("Withdrawn.")
         bring_up_to_date(log, gallery)
         listed = store.listed(gallery, clusters[0] if clusters else None)

@@ -15,7 +15,17 @@ from passerby.serving.client import Client
 from passerby.serving.http.tokens import Tokens
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.measuring import PASSERBY, free_port, measure, passerby, report, running, usage, video_in, wait_until_ready
+from benchmarks.measuring import (
+    PASSERBY,
+    free_port,
+    measure,
+    passerby,
+    report,
+    running,
+    usage,
+    video_in,
+    wait_until_ready,
+)
 
 SOAK_POOL = 400
 

@@ -5,10 +5,7 @@ Commands are timed whole, start-up included. Training is one pass over the crops
 """
 
 import argparse
-import statistics
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 from passerby.core.log import open_log
@@ -20,7 +17,17 @@ from passerby.serving.search.node import Node
 from passerby.serving.search.queries import PictureQuery
 
 from benchmarks.learning.market import read, write
-from benchmarks.measuring import PASSERBY, free_port, measure, median_seconds, passerby, report, running, video_in, wait_until_ready
+from benchmarks.measuring import (
+    PASSERBY,
+    free_port,
+    measure,
+    median_seconds,
+    passerby,
+    report,
+    running,
+    video_in,
+    wait_until_ready,
+)
 
 
 def time_all(clip: Path, rows: list[dict[str, str]], size: int, scratch: Path) -> None:

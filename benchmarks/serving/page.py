@@ -35,7 +35,9 @@ def fill(log: Log, gallery: Gallery) -> None:
         numbers, vectors = range(first, first + PART), l2_normalise(rng.standard_normal((PART, DIMENSION), "f4"))
         gallery.descriptions.put((2, each.tobytes(), number) for each, number in zip(vectors.astype("<f2"), numbers))
         identities = {number: f"p{number // 7}" if number % (count // LARGEST) else "largest" for number in numbers}
-        log.publish(Topic.IDENTITIES, [Message(f"c{n}", encode(Membership(each, None, 1))) for n, each in identities.items()])
+        log.publish(
+            Topic.IDENTITIES, [Message(f"c{n}", encode(Membership(each, None, 1))) for n, each in identities.items()]
+        )
     refinement = Refinement(1, time.time(), 0, "", "", count, count // 7, 0, 0, "plain", {}, ())
     log.put(Topic.REFINEMENTS, LATEST, refinement)
 
@@ -44,7 +46,9 @@ def time_page(page: Page, url: str, client: Client, count: int, picture: Path) -
     def step(name: str, action: Callable[[], object], shown: str) -> None:
         began = time.perf_counter()
         action()
-        page.wait_for_function(f"document.querySelector('main[aria-busy=false] :is({shown})')", polling=10)
+        while not page.evaluate("(wanted) => !!document.querySelector(wanted)", f"main[aria-busy=false] {shown}"):
+            time.sleep(0.01)
+            assert time.perf_counter() - began < 60, name
         report(page=name, seconds=time.perf_counter() - began)
 
     def click(name: str) -> Callable[[], None]:

@@ -12,6 +12,7 @@ import time
 from contextlib import ExitStack
 from datetime import datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import cycle, islice
 from pathlib import Path
 
 from passerby.serving.client import Client
@@ -19,7 +20,6 @@ from passerby.serving.client import Client
 from benchmarks.ingest.live import cameras
 from benchmarks.measuring import PASSERBY, free_port, passerby, report, running, video_in, wait_until_ready
 
-WATCHED = 5
 received: list[tuple[str, float]] = []
 
 
@@ -42,11 +42,13 @@ def main(options: argparse.Namespace, scratch: Path, stack: ExitStack) -> None:
     site += [f"--set=webhook_url=http://127.0.0.1:{hook.server_port}", f"--set=webhook_secret={secrets.token_hex()}"]
     nodes = []
     for port in (free_port(), free_port()):
-        nodes.append(stack.enter_context(running(*PASSERBY, "serve", *site, "--data", scratch / str(port), "--port", port)))
+        nodes.append(
+            stack.enter_context(running(*PASSERBY, "serve", *site, "--data", scratch / str(port), "--port", port))
+        )
         wait_until_ready(port)
     client = Client(f"http://127.0.0.1:{port}", token)
     people = {each["identity"]: each["cluster"] for each in client.recent(limit=1000) if each["crops"] > 3}
-    for cluster in list(people.values())[:WATCHED]:
+    for cluster in islice(cycle(people.values()), options.cases):
         client.watch(client.open_case(cluster=cluster)["case"]["id"], 1, "a benchmark")
     (url,), _ = cameras([options.clip], scratch, stack)
     stack.enter_context(running(*PASSERBY, "ingest", f"live={url}", *first))
@@ -64,5 +66,6 @@ if __name__ == "__main__":
     parser.add_argument("clip", type=Path)
     parser.add_argument("kafka", help="HOST:PORT")
     parser.add_argument("--seconds", type=float, default=80, help="with two nodes, and again with one")
+    parser.add_argument("--cases", type=int, default=10)
     with tempfile.TemporaryDirectory() as folder, ExitStack() as started:
         main(parser.parse_args(), Path(folder), started)

@@ -62,11 +62,13 @@ class ScanIndex:
             self._stored()[rows], self._columns["shown"][rows] = 0, False
             self._free += rows
 
-    def search(self, vector: np.ndarray, limit: int, cluster_filter: Filter) -> tuple[np.ndarray, int]:
+    def search(
+        self, vector: np.ndarray, limit: int, cluster_filter: Filter, hidden: Sequence[int] = ()
+    ) -> tuple[np.ndarray, int]:
         """The best clusters' numbers, and how many the filter kept."""
         faiss.omp_set_num_threads(1)
         with self._lock:
-            allowed = kept_by(cluster_filter, self._columns, self._cameras)
+            allowed = kept_by(cluster_filter, self._columns, self._cameras) & ~np.isin(self._columns["numbers"], hidden)
             if not (count := int(np.count_nonzero(allowed))):
                 return np.zeros(0, np.int64), 0
             bits, parameters = np.packbits(allowed, bitorder="little"), faiss.SearchParameters()

@@ -60,6 +60,13 @@ def read_answers(log: Log) -> list[Answer]:
     return Answers(log).follow().newest_first()
 
 
+Pair = tuple[str, str]
+
+
+def _pair(first: str, second: str) -> Pair:
+    return min(first, second), max(first, second)
+
+
 class Answers:
     """Each pair's latest answer. Other programs write to the topic too, so a bad message is passed over."""
 
@@ -67,30 +74,44 @@ class Answers:
         self._log, self._lock = log, threading.RLock()
         self._position: Position = {}
         self._messages: dict[str, tuple[Answer, float]] = {}  # by their key in the log, oldest first
+        self._keys: dict[Pair, list[str]] = {}  # of each pair's messages, oldest first
         self._said_of: dict[str, dict[str, bool]] = {}
         self._rejected_for: dict[str, set[str]] = {}
 
     def follow(self) -> Self:
         """Read what is new."""
         with self._lock:
-            before = self._position
-            for entries, position in self._log.follow(Topic.CONSTRAINTS, self._position):
-                expiry = self._log.expiry()
-                for entry in entries:
-                    self._store(replace(entry, published=expiry.corrected(entry.published)))
-                self._position = position
-            oldest = self._log.expiry().delete_before if self._messages else 0
-            expired = list(takewhile(lambda key: self._messages[key][1] < oldest, self._messages))
-            for key in expired:
-                del self._messages[key]
-            if expired or self._position != before:
-                said_of, rejected_for = defaultdict(dict), defaultdict(set)
-                for answer in self.newest_first():
-                    said_of[answer.first][answer.second] = said_of[answer.second][answer.first] = answer.same
-                    if not answer.same:
-                        rejected_for[answer.second].add(answer.first)
-                self._said_of, self._rejected_for = dict(said_of), dict(rejected_for)
+            changed: set[Pair] = set()
+            try:
+                for entries, position in self._log.follow(Topic.CONSTRAINTS, self._position):
+                    expiry = self._log.expiry()
+                    for entry in entries:
+                        changed |= self._drop(entry.message.key)
+                        changed |= self._store(replace(entry, published=expiry.corrected(entry.published)))
+                    self._position = position
+                oldest = self._log.expiry().delete_before if self._messages else 0
+                for key in list(takewhile(lambda key: self._messages[key][1] < oldest, self._messages)):
+                    changed |= self._drop(key)
+            finally:
+                self._update_maps(changed)
         return self
+
+    def _update_maps(self, changed: set[Pair]) -> None:
+        """A cluster's entry is replaced whole, as searches read it without the lock."""
+        others: dict[str, set[str]] = defaultdict(set)
+        for first, second in changed:
+            others[first].add(second)
+            others[second].add(first)
+        for name, new in others.items():
+            pairs = {other: _pair(name, other) for other in sorted(new.union(self._said_of.get(name, ())))}
+            held = [
+                (other, *self._messages[self._keys[pair][-1]]) for other, pair in pairs.items() if pair in self._keys
+            ]
+            held.sort(key=lambda each: -each[2])  # newest first
+            self._said_of[name] = {other: answer.same for other, answer, _ in held}
+            self._rejected_for[name] = {other for other, answer, _ in held if not answer.same and answer.first == other}
+            if not held:
+                del self._said_of[name], self._rejected_for[name]
 
     def newest_first(self) -> list[Answer]:
         return [answer for answer, _ in self._latest()]
@@ -165,7 +186,7 @@ class Answers:
         """Returns the keys that the answer had in the log."""
         self.follow()
         with self._lock:
-            keys = [key for key, (each, _) in self._messages.items() if {each.first, each.second} == {first, second}]
+            keys = list(self._keys.get(_pair(first, second), ()))
         if not keys:
             raise NotFound(
                 f"There is no answer on {first!r} and {second!r}. It may have been withdrawn, or have expired."
@@ -176,18 +197,29 @@ class Answers:
         return keys
 
     def _latest(self) -> list[tuple[Answer, float]]:
-        latest: dict[str, tuple[Answer, float]] = {}
         with self._lock:
-            for answer, given in reversed(self._messages.values()):
-                latest.setdefault(answer.key, (answer, given))
-        return list(latest.values())
+            last = {keys[-1] for keys in self._keys.values()}
+            return [each for key, each in reversed(self._messages.items()) if key in last]
 
-    def _store(self, entry: Entry) -> None:
+    def _drop(self, key: str) -> set[Pair]:
+        """Returns the pair that the message was about, as `_store` does."""
+        if key not in self._messages:
+            return set()
+        answer, _ = self._messages.pop(key)
+        self._keys[pair := _pair(answer.first, answer.second)].remove(key)
+        if not self._keys[pair]:
+            del self._keys[pair]
+        return {pair}
+
+    def _store(self, entry: Entry) -> set[Pair]:
         key, value = entry.message.key, entry.message.value
-        self._messages.pop(key, None)
         try:
             answer = None if value is None else decode(value, Answer)
-            if answer and answer.first != answer.second:
-                self._messages[key] = answer, entry.published
         except UnreadableRecord as error:
             logger.warning("Passed over the answer %r. %s", key[:100], error)
+            return set()
+        if not answer or answer.first == answer.second:
+            return set()
+        self._messages[key] = answer, entry.published
+        self._keys.setdefault(pair := _pair(answer.first, answer.second), []).append(key)
+        return {pair}

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from ...core.errors import BadRequest, NotFound
 from ...core.gallery.cluster_info import ClusterInfo, Filter
+from ...core.linking.answers import Answers
 from ...core.log import Message, Topic
 from ...core.log.erasure_topic import all_erasures
 from ...core.privacy.audit import Requester, record_audit
@@ -46,6 +47,7 @@ class Casework:
         return self.decide(name, [cluster], True, requester) if cluster and may_confirm else self.get(name)
 
     def get(self, name: str) -> Case:
+        self.node.require_caught_up()  # or what has not been loaded yet would pass for gone
         return self.held_part(self.store.follow().get(name))
 
     def held_part(self, case: Case | None) -> Case:
@@ -86,13 +88,6 @@ class Casework:
             self.store.write(name, {**records, "header": replace(case.header, updated=now)})
             self._publish_answers(name, (case := self.get(name)).decisions)
             return case
-
-    def withdraw_answer(self, first: str, second: str, requester: Requester) -> None:
-        """A stored answer, with the decision that it came from if a case made it."""
-        for key in self.node.answers.withdraw(first, second, requester):
-            prefix, name, cluster = [*key.split("/", 2), "", ""][:3]
-            if prefix == ANSWER_PREFIX and cluster:
-                self.store.write(name, {f"decisions/{cluster}": None})
 
     def close(self, name: str, requester: Requester) -> None:
         """Its answers stay in force."""
@@ -164,12 +159,13 @@ class Casework:
         return self.get(name)
 
     def sweep(self) -> None:
-        """Delete what `get` leaves out. Only for a node that has caught up."""
-        erased, now = all_erasures(self.node.log).clusters, time.time()
+        """Delete what has gone from the gallery for good. What a wrong clock only hides is kept."""
+        log, now = self.node.log, time.time()
+        erased, is_behind = all_erasures(log).clusters, log.lag(Topic.CLUSTERS, self.node.gallery.position()) > 0
         for case in self.store.follow().all():
             assert case.header
-            gone = _named_in(case) - self._held(case)
-            if now - case.header.updated < ARRIVAL_SECONDS:
+            gone = _named_in(case) - self._held(case, hidden_too=True)
+            if is_behind or now - case.header.updated < ARRIVAL_SECONDS:
                 gone &= erased
             if _rests_on(case) and _rests_on(case) <= gone:
                 self.store.delete(case)
@@ -183,8 +179,10 @@ class Casework:
                 self.store.write(case.id, dict.fromkeys(keys))
                 self._publish_answers(case.id, {key: each for key, each in case.decisions.items() if key not in gone})
 
-    def _held(self, case: Case) -> set[str]:
-        return {each.id for each in self.node.gallery.by_ids(names)} if (names := _named_in(case)) else set()
+    def _held(self, case: Case, hidden_too: bool = False) -> set[str]:
+        return (
+            {each.id for each in self.node.gallery.by_ids(names, hidden_too)} if (names := _named_in(case)) else set()
+        )
 
     def _publish_answers(self, name: str, decisions: dict[str, Decision]) -> None:
         """Stored answers are about pairs, so the first sighting that was confirmed stands for the person."""
@@ -218,6 +216,14 @@ class Casework:
 
     def _audit(self, name: str, requester: Requester, what: str, clusters: Iterable[str]) -> None:
         record_audit(self.node.log, requester, "case", clusters, self.node.model, f"{what}, case {name}")
+
+
+def withdraw_answer(answers: Answers, store: CaseStore, first: str, second: str, requester: Requester) -> None:
+    """A stored answer, with the decision that it came from if a case made it."""
+    for key in answers.withdraw(first, second, requester):
+        prefix, name, cluster = [*key.split("/", 2), "", ""][:3]
+        if prefix == ANSWER_PREFIX and cluster:
+            store.write(name, {f"decisions/{cluster}": None})
 
 
 def _named_in(case: Case) -> set[str]:

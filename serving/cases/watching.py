@@ -7,9 +7,13 @@ from contextlib import suppress
 
 from ...core import metrics
 from ...core.errors import NotFound
+from ...core.models.embedder import Embedder
+from ...core.models.versions import APPEARANCE
 from ...core.privacy.audit import Requester, record_audit
 from ...core.records import digest
 from ...core.retry import retry_step
+from ..search.node import Node
+from ..search.queries import QueryEmbedding
 from .casework import Casework
 from .records import Alert, Case
 
@@ -18,10 +22,26 @@ COMPARED_AT_ONCE = 500
 MAX_ALERTS = 2000  # in one case
 
 
+class _CaseQuery:
+    """A case's confirmed sightings, embedded once for each model."""
+
+    space = APPEARANCE
+
+    def __init__(self, node: Node, clusters: list[str]) -> None:
+        self._node, self.clusters = node, clusters
+        self._embedded: dict[str, QueryEmbedding] = {}
+
+    def embed(self, model: Embedder) -> QueryEmbedding:
+        if model.name not in self._embedded:
+            self._embedded = {model.name: self._node.query_of_clusters(self.clusters).embed(model)}
+        return self._embedded[model.name]
+
+
 class Watcher:
     def __init__(self, casework: Casework) -> None:
         self._casework, self._node = casework, casework.node
         self._reached: dict[tuple[str, float], int] = {}  # for each watch, the last cluster that has been compared
+        self._queries: dict[str, _CaseQuery] = {}
         self._sweep_due = -math.inf
 
     def run(self, stop: threading.Event) -> None:
@@ -35,6 +55,7 @@ class Watcher:
         metrics.OPEN_CASES.set(len(watched))
         keys = [(each.id, each.watch.since) for each in watched if each.watch]
         self._reached = {key: self._reached.get(key, 0) for key in keys}
+        self._queries = {name: self._queries[name] for name, _ in keys if name in self._queries}
         for key in keys:
             with suppress(NotFound):  # its sightings have gone
                 self._compare_new(*key)
@@ -53,7 +74,9 @@ class Watcher:
         node, confirmed, watch = self._node, case.answered(True), case.watch
         if not (confirmed and watch):
             return
-        query, rejected = node.query_of_clusters(confirmed), case.answered(False)
+        query, rejected = self._queries.get(case.id), case.answered(False)
+        if not query or query.clusters != confirmed:
+            query = self._queries[case.id] = _CaseQuery(node, confirmed)
         model, hits, _ = node.find(
             query, limit=len(numbers), confirmed=confirmed, rejected=rejected, undecided_only=True, among=numbers
         )

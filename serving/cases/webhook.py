@@ -9,6 +9,7 @@ import logging
 import secrets
 import threading
 import time
+from collections import Counter
 
 import httpx
 
@@ -36,34 +37,39 @@ class Webhook:
         self._casework, self._store, self._url, self._secret = casework, casework.store, url, secret
         self._node = secrets.token_hex(8)
         self._problem = ""
+        # Retries share one pause, so that a webhook which is down costs the same however many alerts wait.
+        self._backoff, self._retries_due = Backoff(*RETRY_SECONDS), 0.0
 
     def run(self, stop: threading.Event) -> None:
-        backoff, pause = Backoff(*RETRY_SECONDS), POLL_SECONDS
         with httpx.Client(timeout=TIMEOUT) as client:
-            while not stop.wait(pause):
-                if retry_step(lambda: self._send_due(client, stop), "Watching", stop):
-                    backoff.reset()
-                    pause = POLL_SECONDS
-                else:
-                    pause = backoff.next_seconds()
+            while not stop.wait(POLL_SECONDS):
+                retry_step(lambda: self._send_due(client, stop), "Watching", stop)
 
-    def _send_due(self, client: httpx.Client, stop: threading.Event) -> bool:
-        """False at the first that fails. Those with the fewest attempts go first, so none holds up the others."""
-        recent = time.time() - GIVE_UP_SECONDS
-        waiting = [
-            (_next_attempt(case, name), alert.time, case.id, name)
-            for case in self._store.all()
-            for name, alert in case.alerts.items()
-            if name not in case.deliveries and alert.time > recent
-        ]
+    def _send_due(self, client: httpx.Client, stop: threading.Event) -> None:
+        """Those with the fewest attempts go first, and a new one never waits, so none holds up the others."""
+        recent, waiting = time.time() - GIVE_UP_SECONDS, []
+        for case in self._store.all():
+            attempts = _attempts(case)
+            waiting += [
+                (attempts[name], alert.time, case.id, name)
+                for name, alert in case.alerts.items()
+                if name not in case.deliveries and alert.time > recent
+            ]
         metrics.WEBHOOK_WAITING.set(len(waiting))
-        return all(stop.is_set() or self._attempt(client, case, name) for *_, case, name in sorted(waiting))
+        for made, _, case_id, name in sorted(waiting):
+            if stop.is_set() or (made and time.monotonic() < self._retries_due):
+                return
+            if not self._attempt(client, case_id, name):
+                self._retries_due = time.monotonic() + self._backoff.next_seconds()
+        if not waiting:
+            self._backoff.reset()
 
     def _attempt(self, client: httpx.Client, case_id: str, name: str) -> bool:
+        """False if this node posted it, and that failed."""
         case = self._store.follow().get(case_id)
         if not case or name in case.deliveries or not (alert := case.alerts.get(name)):
             return True
-        attempt = _next_attempt(case, name)
+        attempt = _attempts(case)[name] + 1
         last = _winner(case, name, attempt - 1)
         if last and last.node != self._node and time.time() - last.time < LEASE_SECONDS:
             return True
@@ -108,8 +114,9 @@ class Webhook:
         return not problem
 
 
-def _next_attempt(case: Case, alert: str) -> int:
-    return 1 + max((each.attempt for each in case.claims.values() if each.alert == alert), default=0)
+def _attempts(case: Case) -> Counter[str]:
+    """How many have been claimed, for each alert."""
+    return Counter({each.alert: each.attempt for each in sorted(case.claims.values(), key=lambda each: each.attempt)})
 
 
 def _winner(case: Case, alert: str, attempt: int) -> Claim | None:

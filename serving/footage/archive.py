@@ -74,6 +74,10 @@ class Archive:
         detail = f"evidence, {len(confirmed)} confirmed in it" if confirmed else "evidence"
         record_audit(self._log, requester, "export", (each.cluster for each in views), model, detail)
         settings = self._config.current()
-        statements = statements or statements_on(views, Answers(self._log), self._gallery, set(confirmed), requester)
+        stored = statements_on(views, Answers(self._log), self._gallery, set(confirmed), requester)
+        if statements:  # the case's own answers would only repeat them, but anyone's "different" is a dispute
+            stored = {
+                name: own + [each for each in stored.get(name, ()) if not each.same] for name, own in statements.items()
+            }
         cover = Cover(requester, time.time(), model, zone or settings.timezone)
-        return evidence_package(views, statements, cover, self._gallery, self.plan, self.write, on_sighting)
+        return evidence_package(views, stored, cover, self._gallery, self.plan, self.write, on_sighting)

@@ -4,9 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Request
 
-from ...core.errors import NotReady
 from ...core.records import Role, Token
-from ..search.node import Node
 from .tokens import may
 
 
@@ -17,11 +15,6 @@ def _needs(role: Role) -> Any:
         return token
 
     return Depends(token_of)
-
-
-def require_ready(node: Node) -> None:
-    if not node.caught_up:
-        raise NotReady(f"The gallery is still loading ({node.indexed:,} clusters so far). Try again shortly.")
 
 
 Viewer = Annotated[Token, _needs("viewer")]

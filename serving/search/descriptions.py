@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -74,14 +74,14 @@ class Descriptions:
     def count(self) -> int:
         return len(self._centred.index) if self._centred else 0
 
-    def catch_up(self, may_embed: bool, progress: Progress = SILENT) -> None:
+    def catch_up(self, may_embed: bool, hidden: Collection[int], progress: Progress = SILENT) -> None:
         """Describe every cluster by one crop. Beside a server, only read what that has done."""
-        table, done = self._gallery.descriptions, 0
         if may_embed:
-            table.list_new_clusters()
-            total = table.count_with(0)
-            while rows := self._describe_newest(FIRST_PASS):
-                progress.update("Describing", done := done + len(rows), total)
+            self._gallery.descriptions.list_new_clusters()
+            waiting = [each for each in self._gallery.descriptions.newest_with(0, -1) if each not in hidden]
+            for done in range(0, len(waiting), self._batch):
+                progress.update("Describing", done, len(waiting))
+                self._describe(dict.fromkeys(waiting[done : done + self._batch]), FIRST_PASS)
         self._start()
 
     def follow(self, stop: threading.Event) -> None:
@@ -98,13 +98,19 @@ class Descriptions:
         self._removed += numbers
 
     def rank(
-        self, text: str, identities: IdentityMap, cluster_filter: Filter, wanted: int, left_out: Collection[int] = ()
+        self,
+        text: str,
+        identities: IdentityMap,
+        cluster_filter: Filter,
+        wanted: int,
+        left_out: Sequence[int],
+        hidden: Sequence[int],
     ) -> tuple[list[tuple[int, float]], int]:
         """At least the `wanted` best clusters' numbers and scores, best first; and how many were compared."""
         if not self._centred or self._usual is None:
             raise NotReady("Search by description is still starting. Its model is a large download. Try again shortly.")
         index, query = self._centred.index, l2_normalise(self._texts([text])[0])
-        near, compared = index.search(query, max(NEAREST, 2 * wanted + len(left_out)), cluster_filter)
+        near, compared = index.search(query, max(NEAREST, 2 * wanted + len(left_out)), cluster_filter, hidden)
         expanded = [code for code in dict.fromkeys(identities.codes(near).tolist()) if code != NONE]
         members = [identities.members(code, SAMPLED_MEMBERS) for code in expanded[:EXPANDED_IDENTITIES]]
         numbers, vectors, allowed = index.rows_of(np.concatenate([near, *members]), cluster_filter)
@@ -116,7 +122,7 @@ class Descriptions:
         blended = IDENTITY_WEIGHT * centroids[groups] + (1 - IDENTITY_WEIGHT) * vectors
         hubness = np.sort(blended @ self._usual.T)[:, -HUB_NEIGHBOURS:].mean(1)
         scores = blended @ query - HUB_WEIGHT * hubness
-        rows = np.flatnonzero(allowed & ~np.isin(numbers, list(left_out)))
+        rows = np.flatnonzero(allowed & ~np.isin(numbers, [*left_out, *hidden]))
         rows = rows[np.argsort(-scores[rows], kind="stable")]
         return list(zip(numbers[rows].tolist(), scores[rows].tolist())), compared
 
@@ -136,8 +142,10 @@ class Descriptions:
         return bool(rows)
 
     def _describe_newest(self, number_of_pass: int) -> list[DescriptionRow]:
-        table = self._gallery.descriptions
-        earlier = table.newest_with(number_of_pass - 1, self._batch)
+        return self._describe(self._gallery.descriptions.newest_with(number_of_pass - 1, self._batch), number_of_pass)
+
+    def _describe(self, earlier: Mapping[int, bytes | None], number_of_pass: int) -> list[DescriptionRow]:
+        """`earlier` has each cluster's vector from the pass before."""
         clusters = {number: each for number in earlier if (each := self._gallery.get_by_number(number))}
         crops = [_crops_for(each, number_of_pass) for each in clusters.values()]
         jpegs = [jpeg for own in crops for jpeg in own]
@@ -149,7 +157,7 @@ class Descriptions:
                 DescriptionRow(number, cluster.camera, cluster.start, cluster.end, mean.astype("<f2").tobytes())
             )
         if rows:
-            table.put((number_of_pass, each.vector, each.number) for each in rows)
+            self._gallery.descriptions.put((number_of_pass, each.vector, each.number) for each in rows)
         return rows
 
     def _load(self) -> None:

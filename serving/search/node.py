@@ -7,8 +7,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
+import numpy as np
+
 from ...core import metrics
-from ...core.errors import BadRequest, PasserbyError, no_such_camera, no_such_cluster, no_such_identity
+from ...core.errors import BadRequest, NotReady, PasserbyError, no_such_camera, no_such_cluster, no_such_identity
 from ...core.gallery.cluster_info import EVERYTHING, ClusterInfo, Filter
 from ...core.gallery.clusters import TURN_LOCK, WRITING_LOCK, Gallery
 from ...core.gallery.identities import Identities
@@ -162,14 +164,15 @@ class Node:
         """No match is ever likely, as many people fit one description."""
         descriptions, text = self.require_descriptions(), checked_text(text)
         self._check_page(cluster_filter, limit, offset)
-        gone = [*(each.number for each in self.known(left_out)), *self.gallery.hidden_numbers()]
-        ranked, described = descriptions.rank(text, self._identity_map, cluster_filter, offset + limit, gone)
+        decided, hidden = [each.number for each in self.known(left_out)], self.gallery.hidden_numbers()
+        ranked, described = descriptions.rank(text, self._identity_map, cluster_filter, offset + limit, decided, hidden)
         ranked = ranked[: 2 * (offset + limit)]  # some may have left the gallery, and not yet the index
         held = {each.number: each for each in self.gallery.by_numbers(number for number, _ in ranked)}
         hits = [Hit(held[number], round(score, 4), None, False, None) for number, score in ranked if number in held]
         detail = ", ".join(filter(None, [f"by text: {text.encode(errors='replace').decode()}", detail]))
         matches = self.audited_matches(hits[offset : offset + limit], siglip.NAME, requester, detail)
-        total = max(described, len(self._appearance.index.ends_within(cluster_filter)[0]))
+        kept = self._appearance.index.ends_within(cluster_filter)[0]
+        total = max(described, len(kept) - int(np.isin(kept, hidden).sum()))
         return Result(siglip.NAME, matches, "possible" if total else "none", Coverage(described, total))
 
     def require_descriptions(self) -> Descriptions:
@@ -198,6 +201,10 @@ class Node:
         if not (1 <= limit <= MAX_MATCHES and 0 <= offset <= MAX_OFFSET):
             raise BadRequest(f"Ask for 1 to {MAX_MATCHES} matches, from an offset of 0 to {MAX_OFFSET}.")
         self.require_cameras(cluster_filter.cameras)
+
+    def require_caught_up(self) -> None:
+        if not self.caught_up:
+            raise NotReady(f"The gallery is still loading ({self.indexed:,} clusters so far). Try again shortly.")
 
     def require_cameras(self, names: Sequence[str]) -> None:
         """A misspelt camera must not pass for one that saw nobody. A live one counts before its first cluster."""
@@ -247,7 +254,10 @@ class Node:
         self._save_snapshots()
 
     def catch_up_descriptions(self, progress: Progress = SILENT) -> None:
-        self.require_descriptions().catch_up(self._writes, progress)
+        """This may take hours, so the node first gives up its turn, and only reads the index from then on."""
+        may_embed, self._writes = self._writes, False
+        self._release()
+        self.require_descriptions().catch_up(may_embed, set(self.gallery.hidden_numbers()), progress)
 
     def follow(self, stop: threading.Event) -> None:
         while not stop.is_set():

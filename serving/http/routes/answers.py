@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 from ....core.errors import BadRequest
 from ....core.privacy.audit import Requester, record_audit
 from ....core.records import Answer
-from ...cases.casework import Casework
+from ...cases.casework import Casework, withdraw_answer
 from .. import schemas
 from ..access import Operator, Viewer
 
@@ -38,7 +38,7 @@ def add_answers(router: APIRouter, casework: Casework) -> None:
     @router.delete("/answers")
     def withdraw(token: Operator, pair: Annotated[schemas.Pair, Query()]) -> schemas.ModelResponse:
         """Take back the answer on two clusters."""
-        casework.withdraw_answer(pair.first, pair.second, Requester(token.name, pair.reason))
+        withdraw_answer(node.answers, casework.store, pair.first, pair.second, Requester(token.name, pair.reason))
         return schemas.ModelResponse(node.model)
 
     @router.get("/contradictions")

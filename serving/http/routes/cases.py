@@ -13,7 +13,7 @@ from ....core.timestamps import iso
 from ...cases.casework import Casework
 from ...cases.records import Case
 from .. import case_schemas as schemas
-from ..access import Operator, Viewer, require_ready
+from ..access import Operator, Viewer
 from ..schemas import ModelResponse, Reason
 from ..tokens import may
 
@@ -45,7 +45,7 @@ def add_cases(router: APIRouter, casework: Casework) -> None:
     @router.post("/cases")
     def open_case(token: Viewer, body: schemas.CaseBody) -> schemas.CaseResponse:
         """From a description or a sighting. For a picture give neither, and search with `case` and `image`."""
-        require_ready(node)
+        node.require_caught_up()
         case = casework.open(Requester(token.name, body.reason), body.text, body.cluster, may(token, "operator"))
         return shown(case, token, is_audited=True)
 
@@ -66,7 +66,6 @@ def add_cases(router: APIRouter, casework: Casework) -> None:
 
     @router.get("/cases/{case}")
     def one_case(token: Viewer, case: str) -> schemas.CaseResponse:
-        require_ready(node)
         return shown(casework.get(case), token)
 
     @router.put("/cases/{case}/reason")
@@ -78,6 +77,8 @@ def add_cases(router: APIRouter, casework: Casework) -> None:
     @router.delete("/cases/{case}")
     def close_case(token: Viewer, case: str, reason: Annotated[Reason, Query()] = "") -> ModelResponse:
         require_owner(case, token)
+        if ((held := casework.get(case)).watch or held.decisions) and not may(token, "operator"):
+            raise HTTPException(403, "An operator has worked on this case, so only an operator can delete it.")
         casework.close(case, Requester(token.name, reason))
         return ModelResponse(node.model)
 

@@ -18,7 +18,7 @@ from ...search.person_cropper import AUTO, PersonCropper, data_url
 from ...search.queries import PictureQuery
 from ...search.results import Result, by_person
 from .. import schemas
-from ..access import Viewer, require_ready
+from ..access import Viewer
 
 WORKING_AT_ONCE = 2  # pictures being decoded; each may take 200 MB
 PREVIEW_SIDE = 1280
@@ -64,7 +64,7 @@ def add_searching(router: APIRouter, casework: Casework) -> None:
     ) -> schemas.SearchResponse:
         """The clusters that look most like one person, best first. A whole frame gets 422, with the `people` in it."""
         _require_one_query(form)
-        require_ready(node)
+        node.require_caught_up()
         result, by = found(form, Requester(token.name, form.reason))
         people, rate = by_person(result.matches), node.settings.false_match_rate
         return schemas.SearchResponse(result.model, result.verdict, result.matches, people, rate, by, result.coverage)
@@ -113,7 +113,7 @@ def add_browsing(router: APIRouter, node: Node) -> None:
     @router.get("/clusters")
     def recent(token: Viewer, listing: Annotated[schemas.RecentListing, Query()]) -> schemas.RecentClusters:
         """Clusters, newest first."""
-        require_ready(node)
+        node.require_caught_up()
         node.require_cameras(listing.cameras)
         end, _, name = (listing.after or "").partition("/")
         after = (float(end), name) if listing.after else None
@@ -140,7 +140,7 @@ def add_browsing(router: APIRouter, node: Node) -> None:
         token: Viewer, identity: str, listing: Annotated[schemas.TimelineListing, Query()]
     ) -> schemas.Timeline:
         """An identity's clusters, in time order."""
-        require_ready(node)
+        node.require_caught_up()
         node.require_cameras(listing.cameras)
         whole, cluster_filter = node.timeline(identity), listing.cluster_filter
         kept = [each for each in whole if cluster_filter.keeps(each.camera, each.start, each.end)]

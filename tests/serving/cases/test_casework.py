@@ -1,17 +1,24 @@
+import io
 import time
+import zipfile
+from dataclasses import replace
 
 import pytest
 import scenes
-from passerby.core.log import Topic
+from hypothesis import given
+from hypothesis import strategies as st
+from passerby.core.linking.answers import Answers
+from passerby.core.log import Message, Topic, open_log
 from passerby.core.log.cluster_topic import publish_clusters
 from passerby.core.privacy.audit import Requester
-from passerby.core.records import Answer, AuditEntry
+from passerby.core.records import Answer, AuditEntry, encode
+from passerby.core.settings import Settings
 from passerby.serving.cases.casework import Casework
 from passerby.serving.cases.store import CaseStore
 from passerby.serving.client import ApiError, Client
 from passerby.serving.http.tokens import Tokens
 from passerby.serving.search.node import Node
-from running import eventually
+from running import eventually, passerby
 
 
 @pytest.fixture
@@ -52,6 +59,9 @@ def test_a_case_is_listed_for_its_owner_and_admins_and_opens_by_its_link(client,
         assert other.case(case["id"])["case"] == case
         headers = {"Authorization": f"Bearer {tokens[1]}"}
         assert server.client.delete(f"/v1/cases/{case['id']}", headers=headers).status_code == 403
+        client.decide(case["id"], [server.clusters[0].id], True)
+        headers = {"Authorization": f"Bearer {tokens[0]}"}
+        assert server.client.delete(f"/v1/cases/{case['id']}", headers=headers).status_code == 403
     assert ("other", "case") in [(each.who, each.action) for each in log.table(Topic.AUDIT, AuditEntry).values()]
 
 
@@ -73,6 +83,7 @@ def test_a_case_goes_with_its_sightings(client, server, log, settings):
 def test_a_case_expires(log, settings):
     log.expire()  # an empty site takes its retention from the setting
     with Node(log, settings) as node:
+        node.catch_up()
         casework, began = Casework(node), time.time()
         casework.open(Requester("tester"), None, None, True)
         assert casework.store.all()
@@ -88,3 +99,45 @@ def test_a_watch_needs_a_reason_and_a_sighting_and_cannot_be_stretched_past_a_da
     first = client.watch(case, 24, "why")["case"]["watch"]
     assert client.watch(case, 24, "why")["case"]["watch"] == first
     assert client.stop_watching(case)["case"]["watch"] is None
+
+
+@pytest.mark.parametrize("doubt", ["a clock that has leapt", "a node that is behind"])
+def test_no_case_is_deleted_for_sightings_that_are_only_out_of_sight(log, settings, monkeypatch, doubt):
+    publish_clusters(log, [cluster := scenes.cluster(1, 0)])
+    with Node(log, settings) as node:
+        node.catch_up()
+        case = Casework(node).open(Requester("tester"), None, cluster.id, True)
+    monkeypatch.setattr("passerby.serving.cases.casework.ARRIVAL_SECONDS", 0)
+    if doubt == "a node that is behind":
+        settings = settings.model_copy(update={"data": settings.data / "other"})
+    with Node(log, settings) as node:
+        node.gallery.hide(replace(log.expiry(), hide_before=time.time() + 1))
+        assert not node.gallery.by_ids([cluster.id])
+        Casework(node).sweep()
+    assert CaseStore(log).follow().all() == [case]
+
+
+def test_other_peoples_answers_reach_a_case(client, server, settings):
+    first, second, third = (each.id for each in server.clusters[:3])
+    case = client.open_case(cluster=first)["case"]["id"]
+    client.decide(case, [second, third], True)
+    client.answer(second, third, False)
+    with zipfile.ZipFile(io.BytesIO(client.export(format="evidence", case=case))) as package:
+        assert package.read("sightings.csv").decode().count("disputed") == 2
+    passerby("answers", "withdraw", first, second, "--data", settings.data)
+    assert [each["cluster"] for each in client.case(case)["decisions"]] == [first, third]
+
+
+@given(st.lists(st.tuples(st.sampled_from("xyz"), st.permutations("abc"), st.none() | st.booleans()), max_size=8))
+def test_answers_read_one_by_one_imply_what_they_do_read_at_once(tmp_path_factory, messages):
+    with open_log(Settings(data=tmp_path_factory.mktemp("answers"))) as log:
+        stepwise = Answers(log)
+        for key, (first, second, _), same in messages:
+            log.publish(
+                Topic.CONSTRAINTS, [Message(key, None if same is None else encode(Answer(first, second, same)))]
+            )
+            stepwise.follow()
+        whole = Answers(log).follow()
+    for name in "abc":
+        one, other = ((name in each, each.implied([name], []), each.rejected_for(name)) for each in (stepwise, whole))
+        assert one == other

@@ -1,4 +1,5 @@
 import threading
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -8,15 +9,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from passerby.core.errors import BadRequest
 from passerby.core.gallery.cluster_info import EVERYTHING, Filter
+from passerby.core.gallery.clusters import TURN_LOCK
 from passerby.core.gallery.scan_index import ScanIndex
 from passerby.core.images import encode_jpeg
 from passerby.core.log import Topic
 from passerby.core.log.cluster_topic import publish_clusters
 from passerby.core.privacy.audit import Requester
 from passerby.core.records import AuditEntry, Crop
+from passerby.core.storage.files import file_lock
 from passerby.serving.client import ApiError, Client
 from passerby.serving.search.descriptions import checked_text
 from passerby.serving.search.node import Node
+from passerby.serving.search.results import Coverage
 from running import answer, eventually, passerby
 
 describing = pytest.mark.parametrize("settings", [{"describe": True}], indirect=True)
@@ -124,3 +128,24 @@ def test_the_command_catches_up_and_finds_colours_with_the_real_model(log, setti
         assert node.gallery.descriptions.count_with(1) == 8
         with pytest.raises(BadRequest, match="no words"):
             node.search_text("<>", Requester("tester"))
+
+
+@describing
+def test_a_command_that_is_describing_keeps_no_other_waiting_and_skips_what_has_expired(monkeypatch, log, settings):
+    class Checking(scenes.ColourEncoder):
+        def __call__(self, items):
+            with file_lock(settings.data / TURN_LOCK).acquire(blocking=False):
+                return super().__call__(items)
+
+    monkeypatch.setattr("passerby.serving.search.descriptions.Encoder", Checking)
+    publish_clusters(log, scenes.site(3, cameras=1))
+    time.sleep(0.01)
+    expiry = replace(log.expiry(), hide_before=time.time())
+    time.sleep(0.01)
+    publish_clusters(log, scenes.site(2, cameras=1, first=3))
+    with Node(log, settings) as node:
+        node.catch_up()
+        node.gallery.hide(expiry)
+        node.catch_up_descriptions()
+        result = node.search_text("person 1", Requester("tester"))
+        assert (len(result.matches), result.coverage, node.descriptions.count) == (2, Coverage(2, 2), 2)
