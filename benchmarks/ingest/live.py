@@ -127,6 +127,8 @@ def describing(urls: list[str], data: Path, manifest: Path, minutes: float) -> N
     sources, port = [f"live{number}={urls[0]}" for number in range(4)], free_port()
     with running(*PASSERBY, "run", *sources, "--data", data, "--port", port, "--set", "describe=true"):
         wait_until_ready(port)
+        while not total(port, "described_clusters"):  # the models are loading
+            time.sleep(1)
         for part in range(int(minutes) + 1):
             time.sleep(60 * bool(part))
             names = ("frames_total", "frames_dropped_total", "gallery_clusters", "described_clusters")

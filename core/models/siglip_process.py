@@ -24,6 +24,9 @@ from .weights import cache_folder
 
 SIDE, TOKENS, PADDING = 224, 64, 1
 FILES = ["config.json", "model.safetensors", "tokenizer.json"]
+# Both were chosen on the captions of Market-1501's training people that are in CUHK-PEDES's validation set.
+LEAST_SHAPE = 0.75  # width over height; a narrower crop is padded with grey before it is stretched to a square
+KEPT_IN_FLOATS = "layers.10.mlp.fc2"  # its input has a few huge values, which 8 bits cannot hold with the rest
 
 Encode = Callable[[list[Any]], np.ndarray]
 
@@ -59,14 +62,26 @@ def picture_encoder(folder: Path, threads: int) -> Encode:
     import torch
     from transformers import SiglipVisionModel
 
-    network, workers = _network(SiglipVisionModel, folder), ThreadPoolExecutor(threads)
+    from .int8_linear import quantise
+
+    def standardised(picture: np.ndarray) -> torch.Tensor:
+        margin = max(0, round((LEAST_SHAPE * picture.shape[0] - picture.shape[1]) / 2))
+        padded = cv2.copyMakeBorder(picture, 0, 0, margin, margin, cv2.BORDER_CONSTANT, value=(128, 128, 128))
+        pixels = cv2.resize(padded, (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
+        return torch.from_numpy(pixels[None, :, :, ::-1].transpose(0, 3, 1, 2).astype(np.float32) / 127.5 - 1)
 
     def encode(jpeg: bytes) -> np.ndarray:
         torch.set_num_threads(1)  # threads that share one picture stall whenever a core is busy
-        pixels = cv2.resize(decode_image(jpeg, "A crop"), (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
-        standardised = pixels[None, :, :, ::-1].transpose(0, 3, 1, 2).astype(np.float32) / 127.5 - 1
-        return network(pixel_values=torch.from_numpy(standardised)).pooler_output[0].numpy()
+        return network(pixel_values=standardised(decode_image(jpeg, "A crop"))).pooler_output[0].numpy()
 
+    torch.set_num_threads(1)
+    network, workers, rng = _network(SiglipVisionModel, folder), ThreadPoolExecutor(threads), np.random.default_rng(0)
+    blotches = torch.cat(
+        [standardised(rng.integers(0, 256, (2 * side, 2 * side, 3), np.uint8)) for side in (2, 4, 8, 16)]
+    )
+    quantise(
+        network, lambda name: "encoder" in name and KEPT_IN_FLOATS not in name, lambda: network(pixel_values=blotches)
+    )
     return lambda jpegs: l2_normalise(np.array(list(workers.map(encode, jpegs))))
 
 

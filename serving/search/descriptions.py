@@ -24,7 +24,7 @@ from ...core.settings import Settings
 from .identity_map import NONE, IdentityMap
 
 MAX_TEXT_CHARACTERS = 500
-NICENESS = 12  # of the pictures' process: cameras and searches come first
+NICENESS = 10  # of the pictures' process: cameras and searches come first
 IDLE_SECONDS = 0.5
 FIRST_PASS, SECOND_PASS = 1, 2
 # Chosen on the captions of Market-1501's training people that are in CUHK-PEDES's validation set.

@@ -11,6 +11,7 @@ from passerby.core.models import network
 from passerby.core.models.detectors import load_detector
 from passerby.core.models.detectors.yolox import _for_any_frame_size, nano_weights
 from passerby.core.models.embedder import Backbone, Head, network_input
+from passerby.core.models.int8_linear import Int8Linear, quantise
 from passerby.core.models.network import Network
 from passerby.core.models.onnx_runtime import CPU, CUDA, onnx_session
 from passerby.core.models.registry import ModelRegistry, base_model
@@ -148,3 +149,15 @@ def test_an_export_has_the_networks_present_weights_and_no_paths(base):
 def test_the_exporting_process_passes_on_its_error():
     with pytest.raises(PasserbyError, match=r"^Unknown backbone 'no such model'"):
         base_model(Settings(backbone="no such model"))
+
+
+def test_a_quantised_layer_stays_close_though_one_channel_and_one_token_are_huge():
+    torch.manual_seed(0)
+    network, tokens = torch.nn.Sequential(torch.nn.Linear(64, 32)).requires_grad_(False), torch.randn(1, 20, 64)
+    network[0].weight[:, 3] /= 200
+    tokens[:, :, 3] *= 200
+    tokens[:, 5] *= 100
+    expected = network(tokens)
+    quantise(network, lambda _: True, lambda: network(tokens[:, 6:]))
+    assert isinstance(network[0], Int8Linear)
+    assert ((network(tokens) - expected).norm(dim=-1) / expected.norm(dim=-1)).max() < 0.03
