@@ -87,7 +87,8 @@ class Casework:
             records = {f"decisions/{each}": decision for each in clusters}
             self.store.write(name, {**records, "header": replace(case.header, updated=now)})
             self._publish_answers(name, (case := self.get(name)).decisions)
-            return case
+            has_nobody_to_look_for = case.is_watched_at(now) and not case.answered(True)
+            return self.stop_watching(name, requester) if has_nobody_to_look_for else case
 
     def close(self, name: str, requester: Requester) -> None:
         """Its answers stay in force."""

@@ -51,7 +51,7 @@ class CaseSummary:
     confirmed: int
     rejected: int
     new: int  # sightings that its watch has found, and that have no decision yet
-    cover: str | None  # the first cluster that was confirmed
+    cover: str | None  # the first cluster that was confirmed, or else the one that it began with
     watch: WatchView | None
 
 

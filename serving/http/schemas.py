@@ -220,6 +220,7 @@ class NodeStatus(ModelResponse):
     described: int | None  # clusters that a search by text covers; None where `describe` is off
     calibrated: bool  # whether a match can be called likely
     new_sightings: dict[str, int]  # for each of this user's cases that has some
+    case_updated: str | None  # of the case that was asked about
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,16 @@
 // What an operator does: opening a case, answering, exporting, watching and erasing.
 
-import { clusterPath, read, request } from "./api.js";
+import { ApiError, clusterPath, read, request } from "./api.js";
 import { cancelLoad, load } from "./loading.js";
 import { download } from "./pictures.js";
-import { attempt, go, say, state, update } from "./state.js";
+import { attempt, go, say, session, state, update } from "./state.js";
 import { counted, zone } from "./words.js";
 
 /** @import { Case, Cropped, Footage, QueryPictures, Receipt, Sighting } from "./types.js" */
 
 const MOST_PICTURES = 16;
+const RETRY_SECONDS = 2;
+const CHANGED = "Someone has changed this case meanwhile.";
 const EXPORT_SECONDS = 3600;
 
 export const reason = () => state.data.case?.case.reason ?? "";
@@ -80,17 +82,42 @@ export function addPictures(files) {
   });
 }
 
-/** @type {(text: string) => unknown} */
-export const giveReason = (text) =>
-  attempt("reason", async () => {
-    if (!state.data.case || text === reason()) return;
-    showCase(await read(casePath("reason"), { method: "PUT", json: { reason: text } }));
+// Changes are sent one after another, and the case is ranked again once the last has been taken.
+let sending = Promise.resolve();
+let unsent = 0;
+
+export const hasUnsent = () => unsent > 0;
+
+/**
+ * Sends a change that is safe to repeat. While the server is away it waits, as the page has promised.
+ * @type {(place: string, work: () => Promise<unknown>, refused?: () => void) => void}
+ */
+function send(place, work, refused) {
+  const begun = session;
+  unsent++;
+  sending = sending.then(async () => {
+    while (begun === session) {
+      const error = await attempt(place, work);
+      if (!(error instanceof ApiError && error.willPass)) {
+        if (error && begun === session) refused?.();
+        break;
+      }
+      await new Promise((wake) => setTimeout(wake, 1000 * RETRY_SECONDS));
+    }
+    if (--unsent === 0 && begun === session) load();
+  });
+}
+
+/** @type {(text: string) => void} */
+export function giveReason(text) {
+  const [path, { id }] = [casePath("reason"), state.address];
+  if (!state.data.case) return;
+  send("reason", async () => {
+    if (id === state.address.id && text === reason()) return;
+    showCase(await read(path, { method: "PUT", json: { reason: text } }));
     say("reason", "Logged.");
   });
-
-// Decisions are sent one after another, and the case is ranked again once the last has been taken.
-let deciding = Promise.resolve();
-let unsent = 0;
+}
 
 /** @type {(sightings: Sighting[], same: boolean | null) => void} It shows at once. Null withdraws. */
 export function decide(sightings, same) {
@@ -99,6 +126,7 @@ export function decide(sightings, same) {
   const [path, clusters] = [casePath("decisions"), sightings.map((each) => each.cluster)];
   /** @type {(each: Sighting) => boolean} */
   const isOther = (each) => !clusters.includes(each.cluster);
+  const earlier = before.decisions.find((each) => !isOther(each))?.same ?? null;
   const made = same === null ? [] : sightings.map((each) => ({ ...each, same, who: state.status?.who }));
   const decisions = [...before.decisions.filter(isOther), ...made].sort((a, b) => a.start.localeCompare(b.start));
   cancelLoad();
@@ -109,24 +137,27 @@ export function decide(sightings, same) {
       search: search && { ...search, matches: search.matches.filter(isOther) },
     },
     isLoading: true,
-    lastDecision: same === null ? null : { sightings, same },
+    lastDecision: { sightings, same, earlier },
   });
-  unsent++;
-  const token = sessionStorage.getItem("token");
-  deciding = deciding.then(async () => {
-    const isSameUser = () => sessionStorage.getItem("token") === token;
-    const error = isSameUser() && (await attempt("decision", () => request(path, { json: { clusters, same } })));
-    if (error)
-      update({
-        lastDecision: null,
-        data: path === casePath("decisions") ? { ...state.data, case: before } : state.data,
-      });
-    if (--unsent === 0 && isSameUser()) load();
-  });
+  send(
+    "decision",
+    () => request(path, { json: { clusters, same } }),
+    () => update({ lastDecision: null }),
+  );
 }
 
 export function undo() {
-  if (state.lastDecision) decide(state.lastDecision.sightings, null);
+  if (state.lastDecision) decide(state.lastDecision.sightings, state.lastDecision.earlier);
+  update({ lastDecision: null });
+}
+
+/** @type {() => Promise<string[]>} What is confirmed now, which a colleague may have changed. */
+async function confirmedOnServer() {
+  await sending;
+  /** @type {Case} */
+  const fresh = await read(casePath());
+  showCase(fresh);
+  return fresh.decisions.filter((each) => each.same).map((each) => each.cluster);
 }
 
 /** @type {(sighting: Sighting) => unknown} */
@@ -137,11 +168,12 @@ export const play = (sighting) =>
     if (isCurrent()) update({ dialog: { kind: "footage", sighting, footage } });
   });
 
-/** @type {(format: string) => unknown} */
-export const exportCase = (format) =>
+/** @type {(format: string, shown: Sighting[]) => unknown} */
+export const exportCase = (format, shown) =>
   attempt("dialog", async (isCurrent) => {
-    await deciding;
-    const [expected, more] = [confirmed().length, format === "evidence" ? { timezone: zone } : {}];
+    const [expected, more] = [shown.length, format === "evidence" ? { timezone: zone } : {}];
+    if ((await confirmedOnServer()).some((name) => !shown.some((each) => each.cluster === name)))
+      return say("dialog", `${CHANGED} Close this, and look at the route again.`, true);
     say("dialog", "Making the file…");
     const response = await request("exports", {
       json: { case: state.address.id, format, ...more },
@@ -160,7 +192,7 @@ export const exportCase = (format) =>
 /** @type {(hours: number, why: string) => unknown} */
 export const watch = (hours, why) =>
   attempt("dialog", async () => {
-    await deciding;
+    await sending;
     showCase(await read(casePath("watch"), { method: "PUT", json: { hours, reason: why } }));
     update({ dialog: null });
   });
@@ -171,6 +203,9 @@ export const stopWatching = () =>
 /** @type {(sightings: Sighting[], why: string) => unknown} Only those that the admin was shown. */
 export const erase = (sightings, why) =>
   attempt("dialog", async (isCurrent) => {
+    const now = await confirmedOnServer();
+    if (sightings.some((each) => !now.includes(each.cluster)))
+      return say("dialog", `${CHANGED} Nothing has been erased. Close this, and review it again.`, true);
     const json = { clusters: sightings.map((each) => each.cluster), reason: why };
     /** @type {Receipt} */
     const receipt = await read("erasures", { json, seconds: EXPORT_SECONDS });

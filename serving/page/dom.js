@@ -84,6 +84,9 @@ function heirOf(focused) {
   return () => (isInDialog ? (document.querySelector("dialog button") ?? opener) : (cards()[place] ?? cards().at(-1)));
 }
 
+const firstCardInView = () =>
+  scrollY > 0 ? [...document.querySelectorAll(".card")].find((each) => each.getBoundingClientRect().top >= 0) : null;
+
 /** @type {(views: Child[]) => void} */
 export function draw(views) {
   const focused = document.activeElement;
@@ -96,7 +99,7 @@ export function draw(views) {
     if (drawn instanceof Function) drawn(element);
   }
   if (heir && document.activeElement === document.body) {
-    const target = [focused, heir(), document.querySelector("main h1")].find(
+    const target = [focused, heir(), firstCardInView(), document.querySelector("main h1")].find(
       (each) => each?.isConnected && each.checkVisibility(),
     );
     /** @type {HTMLElement | undefined} */ (target)?.focus({ preventScroll: true });

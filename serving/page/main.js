@@ -1,7 +1,7 @@
 // Starts the page, and ties the browser's events to it.
 
 import { href, START } from "./address.js";
-import { startWithPictures } from "./casework.js";
+import { hasUnsent, startWithPictures } from "./casework.js";
 import { draw } from "./dom.js";
 import { followAddress } from "./loading.js";
 import { checkRegularly, refuse, resume, signIn, signOut } from "./session.js";
@@ -40,6 +40,7 @@ events.addEventListener("change", drawSoon);
 events.addEventListener("address", followAddress);
 events.addEventListener("refused", refuse);
 addEventListener("hashchange", takeAddress);
+addEventListener("beforeunload", (event) => hasUnsent() && event.preventDefault());
 addEventListener("paste", (event) => takeFiles(event, event.clipboardData?.files));
 addEventListener("dragover", (event) => event.preventDefault());
 addEventListener("drop", (event) => takeFiles(event, event.dataTransfer?.files));

@@ -2,6 +2,7 @@
 
 import { href, START } from "./address.js";
 import { ApiError, read, UNREACHABLE } from "./api.js";
+import { hasUnsent } from "./casework.js";
 import { load, loadFailedForNow } from "./loading.js";
 import { retryPictures } from "./pictures.js";
 import { reset, say, session, state, update } from "./state.js";
@@ -12,7 +13,10 @@ const CHECK_SECONDS = 2;
 const ANSWER_SECONDS = 5; // after which the server counts as lost
 
 /** @type {() => Promise<Status>} */
-const readStatus = () => read("status", { seconds: ANSWER_SECONDS });
+function readStatus() {
+  const { view, id } = state.address;
+  return read(view === "case" ? `status?case=${id}` : "status", { seconds: ANSWER_SECONDS });
+}
 
 /** @type {(token: string) => Promise<void>} */
 export async function signIn(token) {
@@ -55,9 +59,13 @@ async function check() {
     if (begun !== session) return;
     const { id, view } = state.address;
     const hasNews = view === "case" && (status.new_sightings[id] ?? 0) > (before.status?.new_sightings[id] ?? 0);
+    const shown = id === before.address.id && !state.isLoading && state.data.case?.case;
+    const isOutdated = shown && (status.case_updated ?? "") > shown.updated;
     update({ status, site, isConnected: true, isSigningIn: false, messages: state.isConnected ? state.messages : {} });
     retryPictures();
-    if (!before.status || !before.isConnected || hasNews || (loadFailedForNow() && !state.isLoading)) load();
+    const isDue =
+      !before.status || !before.isConnected || hasNews || isOutdated || (loadFailedForNow() && !state.isLoading);
+    if (isDue && !hasUnsent()) load();
   } catch (error) {
     if (begun !== session || !(error instanceof ApiError)) return;
     if (error.status === 401) refuse();

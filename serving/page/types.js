@@ -75,6 +75,7 @@
  * @property {number | null} described
  * @property {boolean} calibrated
  * @property {Record<string, number>} new_sightings
+ * @property {string | null} case_updated
  */
 /**
  * @typedef {object} Address What the page shows. All of it is in the browser's address.
@@ -103,9 +104,9 @@
  * @typedef {{kind: "footage", sighting: Sighting, footage: Footage}} FootageDialog
  * @typedef {{kind: "snapshot", camera: string, snapshot: Snapshot, regions: number[][], drawing: number[] | null}} SnapshotDialog
  * @typedef {{kind: "receipt", receipt: Receipt, sightings: Sighting[]}} ReceiptDialog
- * @typedef {{kind: "erase", sightings: Sighting[]}} EraseDialog
- * @typedef {{kind: "filter" | "export" | "watch"}} PlainDialog
- * @typedef {PickerDialog | FootageDialog | SnapshotDialog | ReceiptDialog | EraseDialog | PlainDialog} Dialog
+ * @typedef {{kind: "erase" | "export", sightings: Sighting[]}} SightingsDialog
+ * @typedef {{kind: "filter" | "watch"}} PlainDialog
+ * @typedef {PickerDialog | FootageDialog | SnapshotDialog | ReceiptDialog | SightingsDialog | PlainDialog} Dialog
  */
 /** @typedef {{files: File[], crops: string[]}} QueryPictures The crops are data: URLs. */
 /** @typedef {{text: string, isFault: boolean}} Message */
@@ -122,7 +123,7 @@
  * @property {Record<string, string>} drafts what has been typed, by the field's id
  * @property {Record<string, Message>} messages by the place where each is shown
  * @property {Record<string, QueryPictures>} pictures by case; they are never stored, or put in the address
- * @property {{sightings: Sighting[], same: boolean} | null} lastDecision
+ * @property {{sightings: Sighting[], same: boolean | null, earlier: boolean | null} | null} lastDecision
  */
 
 export {};

@@ -122,6 +122,6 @@ def _summary(case: Case) -> schemas.CaseSummary:
         confirmed=len(case.answered(True)),
         rejected=len(case.answered(False)),
         new=new_sightings(case),
-        cover=next(iter(case.answered(True)), None),
+        cover=next(iter(case.answered(True)), header.cluster),
         watch=watch and schemas.WatchView(watch.who, watch.reason, iso(watch.since), iso(watch.until)),
     )

@@ -79,9 +79,9 @@ def add_searching(router: APIRouter, casework: Casework) -> None:
     def crop(_: Viewer, form: Annotated[schemas.CropForm, Form(media_type="multipart/form-data")]) -> schemas.Cropped:
         """The person in a picture, as a search would cut them out. If that is unclear, what it takes to choose."""
         with decoding:
-            picture = decode_image(form.image.file.read(), "That file")
+            picture = decode_image(form.image.file.read(), name := (form.image.filename or "That file")[:100])
             try:
-                person = None if form.box == schemas.CHOOSE else cropper.person_in(picture, form.box, "That file")
+                person = None if form.box == schemas.CHOOSE else cropper.person_in(picture, form.box, name)
                 people = cropper.people_or_none(picture) if person is None else []
             except AmbiguousPicture as error:
                 person, people = None, list(error.people)

@@ -30,13 +30,14 @@ def add_site(router: APIRouter, casework: Casework) -> None:
     versions, graphs = Table(node.log, Topic.MODELS, ModelVersion), Table(node.log, Topic.CAMERA_GRAPH, CameraGraph)
 
     @router.get("/status")
-    def status(token: Viewer) -> schemas.NodeStatus:
+    def status(token: Viewer, case: Annotated[str, Query(description="For `case_updated`")] = "") -> schemas.NodeStatus:
         """It shows no sighting, so it is not audited, and a page may ask it often."""
         watched = [each for each in cases_of(casework.store.all(), token) if each.watch or each.alerts]
         news = {each.id: count for each in watched if (count := new_sightings(each))}
         described = node.descriptions.count if node.descriptions else None
         about = node.model, node.indexed, node.caught_up, faiss_build(), token.role, token.name
-        return schemas.NodeStatus(*about, described, node.is_calibrated, news)
+        header = (found := casework.store.get(case)) and found.header
+        return schemas.NodeStatus(*about, described, node.is_calibrated, news, iso(header.updated) if header else None)
 
     @router.get("/site")
     def site(_: Viewer) -> schemas.Site:

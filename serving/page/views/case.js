@@ -12,8 +12,8 @@ import { review } from "./review.js";
 /** @import { Case, CaseSummary, Sighting } from "../types.js" */
 
 /** @type {(summary: CaseSummary) => View} */
-function query({ id, text, reason, who }) {
-  const [pictures, [first]] = [state.pictures[id], confirmed()];
+function query({ id, text, reason, who, cover }) {
+  const pictures = state.pictures[id];
   const save = () => giveReason(state.drafts.reason ?? reason);
   const readonly = !may("operator") && who !== state.status?.who;
   return h(
@@ -25,7 +25,7 @@ function query({ id, text, reason, who }) {
         { class: "crops" },
         pictures.crops.slice(0, 2).map((src) => h("img", { src, alt: "The person searched for" })),
       ),
-    !pictures && first && crops(first, 1),
+    !pictures && cover && crops({ cluster: cover, crops: 1 }),
     h(
       "div",
       { key: "about" },
@@ -51,7 +51,7 @@ function actions({ id, reason, watch }) {
     pictures && !sightings.length && button("Choose someone else", chooseAgain, { key: "again" }),
     may("operator") &&
       sightings.length > 0 && [
-        button(`Export ${sightings.length.toLocaleString()}`, opens({ kind: "export" }), { key: "export" }),
+        button(`Export ${sightings.length.toLocaleString()}`, opens({ kind: "export", sightings }), { key: "export" }),
         !watch && button("Keep looking", opens({ kind: "watch" }), { key: "watch" }),
         may("admin") && button("Erase…", opens({ kind: "erase", sightings }), { key: "erase", class: "danger" }),
       ],

@@ -1,13 +1,13 @@
 // Handing a case over, keeping it open, and erasing its person.
 
-import { confirmed, erase, exportCase, reason, watch } from "../casework.js";
+import { erase, exportCase, reason, watch } from "../casework.js";
 import { h } from "../dom.js";
 import { download } from "../pictures.js";
 import { state } from "../state.js";
 import { counted, when, zone } from "../words.js";
 import { button, crops, dialog, field, form, message, named, quiet } from "./parts.js";
 
-/** @import { EraseDialog, ReceiptDialog } from "../types.js" */
+/** @import { ReceiptDialog, SightingsDialog } from "../types.js" */
 
 const FORMATS = [
   ["evidence", "Evidence package", "A zip with a report to print, the clips, a table and checksums."],
@@ -19,15 +19,16 @@ const FORMATS = [
 const reasonField = (label) =>
   field("why", label, { value: reason(), required: true, pattern: ".*\\S.*", maxlength: 500 });
 
-export function exportDialog() {
+/** @type {(dialog: SightingsDialog) => import("../dom.js").View} */
+export function exportDialog({ sightings }) {
   return dialog(
     "Export",
-    h("p", {}, `The file will hold the ${counted(confirmed().length, "confirmed sighting")}, and no others.`),
+    h("p", {}, `The file will hold the ${counted(sightings.length, "confirmed sighting")}, and no others.`),
     FORMATS.map(([format, name, about]) =>
       h(
         "div",
         { class: "choice" },
-        button(name, () => exportCase(format)),
+        button(name, () => exportCase(format, sightings)),
         quiet(about),
       ),
     ),
@@ -68,7 +69,7 @@ export function watchDialog() {
   );
 }
 
-/** @type {(dialog: EraseDialog) => import("../dom.js").View} */
+/** @type {(dialog: SightingsDialog) => import("../dom.js").View} */
 export function eraseDialog({ sightings }) {
   const likely = state.data.search?.matches.filter((each) => each.likely).length;
   return dialog(

@@ -38,9 +38,10 @@ function dialogView(dialog) {
   if (dialog.kind === "picker") return pickerDialog(dialog);
   if (dialog.kind === "footage") return footageDialog(dialog);
   if (dialog.kind === "snapshot") return snapshotDialog(dialog);
+  if (dialog.kind === "export") return exportDialog(dialog);
   if (dialog.kind === "erase") return eraseDialog(dialog);
   if (dialog.kind === "receipt") return receiptDialog(dialog);
-  return { filter: filterDialog, export: exportDialog, watch: watchDialog }[dialog.kind]();
+  return dialog.kind === "filter" ? filterDialog() : watchDialog();
 }
 
 /** @type {(status: Status) => View[]} */

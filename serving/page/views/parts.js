@@ -12,8 +12,13 @@ import { lasting, when } from "../words.js";
 /** @import { Address, Dialog, Sighting } from "../types.js" */
 /** @typedef {Record<string, unknown>} Props */
 
-/** @type {(label: Child | Child[], onclick: () => unknown, props?: Props) => View} */
-export const button = (label, onclick, props = {}) => h("button", { type: "button", onclick, ...props }, label);
+/** @type {(label: Child | Child[], act: () => unknown, props?: Props) => View} */
+export function button(label, act, props = {}) {
+  // The second half of a double click would land on whatever has moved under the pointer.
+  const onclick = (/** @type {MouseEvent} */ event) => void (event.detail < 2 && act());
+  return h("button", { type: "button", onclick, ...props }, label);
+}
+
 /** @type {(label: Child | Child[], address: Partial<Address>, props?: Props) => View} */
 export const link = (label, address, props = {}) => h("a", { href: href(address), ...props }, label);
 /** @type {(text: string) => View} It takes the focus when there is nowhere better for that. */
@@ -22,8 +27,12 @@ export const heading = (text) => h("h1", { tabindex: -1 }, text);
 export const quiet = (...text) => h("p", { class: "quiet" }, text);
 /** @type {(dialog: Dialog) => () => void} */
 export const opens = (dialog) => () => update({ dialog, messages: {} });
-export const closeDialog = () =>
-  update({ dialog: null, drafts: {}, messages: { ...state.messages, dialog: { text: "", isFault: false } } });
+
+export function closeDialog() {
+  const { "start-reason": given = "", text = "" } = state.drafts; // these were typed under the dialog
+  const messages = { ...state.messages, dialog: { text: "", isFault: false } };
+  update({ dialog: null, drafts: { "start-reason": given, text }, messages });
+}
 
 /** @type {(place: string) => View} It is always there, or a screen reader would miss what comes into it. */
 export function message(place) {
@@ -31,12 +40,21 @@ export function message(place) {
   return h("p", { key: `message-${place}`, role: "status", class: isFault ? "message fault" : "message" }, text);
 }
 
+const submitting = new WeakSet();
+
 /** @type {(submit: () => unknown, props: Props, ...children: (Child | Child[])[]) => View} */
 export function form(submit, props, ...children) {
-  /** @param {Event} event */
-  const onsubmit = (event) => {
+  /** @param {Event & {target: Element}} event */
+  const onsubmit = async (event) => {
+    const { target } = event;
     event.preventDefault();
-    submit();
+    if (submitting.has(target)) return;
+    submitting.add(target);
+    try {
+      await submit();
+    } finally {
+      submitting.delete(target);
+    }
   };
   return h("form", { onsubmit, ...props }, ...children);
 }

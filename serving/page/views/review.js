@@ -121,7 +121,7 @@ function lastDecision() {
   const last = state.lastDecision;
   const words =
     last &&
-    `${last.same ? "Confirmed" : "Ruled out"}: ${last.sightings.length > 1 ? counted(last.sightings.length, "sighting") : named(last.sightings[0])}`;
+    `${last.same === null ? "Withdrawn" : last.same ? "Confirmed" : "Ruled out"}: ${last.sightings.length > 1 ? counted(last.sightings.length, "sighting") : named(last.sightings[0])}`;
   return h("div", { id: "last-decision", role: "status" }, last && [h("span", {}, words), button("Undo", undo)]);
 }
 

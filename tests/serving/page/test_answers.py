@@ -73,3 +73,37 @@ def test_answers_that_contradict_are_shown_as_pictures_and_can_be_mended(site, p
     button(page.locator("#contradictions li", has_text="Different people"), "Withdraw this answer").click()
     expect(page.locator("#contradictions")).to_have_count(0)
     assert [same for *_, same in site.answers()] == [True, True]
+
+
+def test_a_double_click_answers_once_and_undo_restores_the_answer_before(site, page):
+    search_by_picture(page, site)
+    first = listed(page)[0]
+    button(card(page, first), "Yes").dblclick(delay=60)
+    assert listed(page, "#route") == [first]
+    page.goto(f"{page.url}?identity={site.sightings()[0][0]['identity']}")
+    decide(page, first, "No")
+    button(page, "Undo").click()
+    assert listed(page, "#route") == [first]
+    assert page.evaluate("document.activeElement.getBoundingClientRect().bottom > 0")
+
+
+def test_nothing_is_erased_or_exported_that_a_colleague_has_changed_meanwhile(site, page):
+    first, second, third = (each["cluster"] for each in site.sightings()[0][:3])
+    case = site.client.open_case(cluster=first, reason="why")["case"]["id"]
+    site.client.decide(case, [second], True)
+    sign_in(page, site, "admin")
+    page.goto(f"{site.url}/#/case/{case}")
+    for opening, change, action in (
+        ("Erase…", (second, False), "Erase 2 sightings"),
+        ("Export 1", (third, True), "Table"),
+    ):
+        button(page, opening).click()
+        site.client.decide(case, change[:1], change[1])
+        button(page, action).click()
+        expect(page.locator("dialog")).to_contain_text("Someone has changed this case")
+        button(page, "Close").click()
+    assert not {"erase", "export"} & {each.action for each in site.audit()}
+    site.client.watch(case, 1, "why")
+    assert site.client.decide(case, [first, third], None)["case"]["watch"] is None
+    expect(page.get_by_role("link", name="Route (0)")).to_be_visible()
+    expect(page.locator("#query img")).to_have_count(1)

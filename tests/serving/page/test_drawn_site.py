@@ -25,7 +25,7 @@ def test_names_and_reasons_stay_text_in_the_page_and_its_exports(server, log, pa
     assert "token" not in page.url
     page.get_by_label("Reason").fill(REASON)
     page.set_input_files("#picture", tmp_path / "notes.png")
-    expect(page.locator("section", has_text="From a picture")).to_contain_text("not a picture")
+    expect(page.locator("section", has_text="From a picture")).to_contain_text("notes.png is not a picture")
     page.set_input_files("#picture", tmp_path / "frame.png")
     button(page, "Person 2").click()
     expect(page.locator("#review .place").first).to_have_text(NAME)

@@ -78,3 +78,17 @@ def test_a_camera_that_is_cut_shows_as_down(terrace, page, tmp_path):
     finally:
         camera.close()
         site.close()
+
+
+def test_what_is_answered_while_the_server_is_away_is_sent_when_it_is_back(site, page):
+    search_by_picture(page, site)
+    first = listed(page)[0]
+    site.process.kill()
+    site.process.wait()
+    page.locator("#review .card").first.press("y")
+    page.get_by_label("Reason").fill("A theft")
+    page.keyboard.press("Enter")
+    expect(page.locator("#banners .lost")).to_be_visible()
+    site.start()
+    expect(page.locator("#query")).to_contain_text("Logged.")
+    assert [(each["cover"], each["reason"]) for each in site.client.cases()] == [(first, "A theft")]

@@ -59,9 +59,11 @@ def test_the_choice_of_person_can_be_made_again_or_drawn(site, page, size):
     eventually(lambda: listed(page) not in (wrong, []))
 
     follow(page, "Find")
+    page.get_by_label("Reason").fill("A lost child")
     for _ in range(2):
         page.set_input_files("#picture", frame)
         button(page, "Close").click()
+    expect(page.get_by_label("Reason")).to_have_value("A lost child")
     page.set_input_files("#picture", frame)
     left, top, width, height = max(boxes.tolist(), key=lambda box: box[2])
     expect(page.locator(".canvas img")).to_have_js_property("naturalWidth", 360)
