@@ -113,9 +113,9 @@ export function giveReason(text) {
   const [path, { id }] = [casePath("reason"), state.address];
   if (!state.data.case) return;
   send("reason", async () => {
-    if (id === state.address.id && text === reason()) return;
-    showCase(await read(path, { method: "PUT", json: { reason: text } }));
-    say("reason", "Logged.");
+    const isNew = id !== state.address.id || text !== reason();
+    if (isNew) showCase(await read(path, { method: "PUT", json: { reason: text } }));
+    if (text && id === state.address.id) say("reason", "Logged.");
   });
 }
 
