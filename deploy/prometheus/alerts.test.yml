@@ -134,3 +134,12 @@ tests:
       - eval_time: 15m
         expr: count(ALERTS{alertname="ClockLeapt", alertstate="firing"})
         exp_samples: [{labels: '{}', value: 1}]
+  - name: WebhookBehind
+    interval: 1m
+    input_series:
+      - {series: 'passerby_webhook_waiting_alerts', values: 0x9 1x60}
+    promql_expr_test:
+      - {eval_time: 8m, expr: 'count(ALERTS{alertname="WebhookBehind"})', exp_samples: []}
+      - eval_time: 20m
+        expr: count(ALERTS{alertname="WebhookBehind", alertstate="firing"})
+        exp_samples: [{labels: '{}', value: 1}]
